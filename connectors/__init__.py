@@ -1,0 +1,1 @@
+"""Splunk and Elastic wire formats: plain queries and dicts in and out."""

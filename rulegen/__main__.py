@@ -1,0 +1,3 @@
+from rulegen.cli.main import run
+
+run()

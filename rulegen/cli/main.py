@@ -1,0 +1,51 @@
+"""The `rulegen` command: finds the subcommand, and turns errors into one message and an exit code."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+
+import click
+
+from rulegen import __version__
+from rulegen.cli.exit_codes import BAD_INPUT, FAILED_GATE, INTERRUPTED
+from rulegen.core.errors import NoRuleFound, RulegenError
+
+BUILT_IN = ("demo", "learn", "backtest", "compile")
+PLUGIN_GROUP = "rulegen.commands"
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*BUILT_IN, *sorted(entry_points(group=PLUGIN_GROUP).names)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in BUILT_IN:
+            return importlib.import_module(f"rulegen.cli.{cmd_name}").command
+        return next((point.load() for point in entry_points(group=PLUGIN_GROUP, name=cmd_name)), None)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="rulegen")
+def rulegen() -> None:
+    """Learn short, tested Sigma rules from your own traffic.
+
+    Exit codes: 0 success, 1 a failed gate, 2 bad input.
+    """
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return rulegen.main(argv, prog_name="rulegen", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return BAD_INPUT
+    except click.Abort:
+        return INTERRUPTED
+    except (RulegenError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        return FAILED_GATE if isinstance(error, NoRuleFound) else BAD_INPUT
+
+
+def run() -> None:
+    sys.exit(main())

@@ -1,0 +1,17 @@
+"""Errors that a user can act on. Each message names the cause and the way out."""
+
+
+class RulegenError(Exception):
+    """The root of every error that rulegen raises on purpose."""
+
+
+class BadInput(RulegenError):
+    """A file, field, rule or option that cannot be used as given."""
+
+
+class Unsupported(BadInput):
+    """A valid rule that cannot be evaluated or compiled without changing its meaning."""
+
+
+class NoRuleFound(RulegenError):
+    """The data is readable, but no rule meets the budget and the size limit."""

@@ -1,0 +1,61 @@
+"""The fields that a model learns on, and events as a matrix of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rulegen.core.conditions import Value
+from rulegen.core.table import Column, Numbers, Table, Texts
+
+Kind = Literal["number", "code", "flag"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A number takes bounds. A code takes equality and lists. A flag is a code whose levels are (no, yes)."""
+
+    name: str  # as rules spell it
+    kind: Kind
+    levels: tuple[Value, ...] = ()  # the values of a code that a rule may name
+
+
+def level_key(value: Value) -> float | str:
+    """What two equal values share: `80`, `80.0` and `"80"` are one level, and so are `TCP` and `tcp`."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    try:
+        number = float(value)
+    except ValueError:
+        return str(value).lower()
+    return number if np.isfinite(number) else str(value).lower()
+
+
+def feature_matrix(features: Sequence[Feature], table: Table) -> np.ndarray:
+    """(rows, features) float64. A code is its level's index, or `len(levels)` for any other value. NaN is missing."""
+    matrix = np.empty((table.rows, len(features)), order="F")
+    for index, feature in enumerate(features):
+        matrix[:, index] = _encode(feature, table.get(feature.name))
+    return matrix
+
+
+def _encode(feature: Feature, column: Column | None) -> np.ndarray | float:
+    if isinstance(column, Numbers):
+        if feature.kind == "number":
+            return column.values
+        distinct, codes = np.unique(column.values, return_inverse=True)
+        return np.where(np.isnan(column.values), np.nan, _encode_values(feature, distinct.tolist())[codes])
+    if isinstance(column, Texts):
+        return np.append(_encode_values(feature, column.values), np.nan)[column.codes]
+    return np.nan
+
+
+def _encode_values(feature: Feature, values: Sequence[Value]) -> np.ndarray:
+    keys = [level_key(value) for value in values]
+    if feature.kind == "number":
+        return np.array([key if isinstance(key, float) else np.nan for key in keys], dtype=float)
+    index = {level_key(level): position for position, level in enumerate(feature.levels)}
+    return np.array([index.get(key, len(index)) for key in keys], dtype=float)

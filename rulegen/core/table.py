@@ -1,0 +1,56 @@
+"""Events as typed columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Union
+
+import numpy as np
+
+from rulegen.core.names import plain_names
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """float64 values. NaN is missing, and there are no infinities."""
+
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """Row i holds `values[codes[i]]`, or nothing where its code is -1. Booleans are "true" and "false"."""
+
+    codes: np.ndarray
+    values: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """A multivalued field: row i holds `items[offsets[i]:offsets[i + 1]]`. An empty list is missing."""
+
+    offsets: np.ndarray
+    items: Numbers | Texts
+
+
+Column = Union[Numbers, Texts, Lists]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns by their names in the source. The mapping may convert each column when it is first asked for."""
+
+    rows: int
+    columns: Mapping[str, Column]
+
+    def get(self, field: str) -> Column | None:
+        """The column with this name in the source or, failing that, in rules."""
+        name = self._source_names.get(field)
+        return None if name is None else self.columns[name]
+
+    @cached_property
+    def _source_names(self) -> dict[str, str]:
+        plain = plain_names(self.columns)
+        return {**{rule_name: name for name, rule_name in plain.items()}, **{name: name for name in plain}}

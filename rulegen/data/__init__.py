@@ -1,0 +1,1 @@
+"""Files to one typed table; labels, cases and splits."""

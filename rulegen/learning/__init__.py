@@ -1,0 +1,1 @@
+"""`learn` from end to end: read, split, mine, write, measure."""

@@ -1,0 +1,1 @@
+"""The forest, the methods that propose rules, and the selector."""

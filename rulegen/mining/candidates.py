@@ -1,0 +1,85 @@
+"""Rules as the methods propose them: conjunctions of tests on a training set's features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulegen.core.conditions import And, Compare, Condition, Exists, Not, OneOf
+from rulegen.core.features import Feature
+
+MAX_TESTS = 5
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`value > threshold` or `value <= threshold`. With `or_missing` it is written as the opposite bound, negated."""
+
+    feature: int
+    above: bool
+    threshold: float
+    or_missing: bool = False
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A code is one of these levels. Negated, it is anything else, or missing."""
+
+    feature: int
+    levels: tuple[int, ...]
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class Presence:
+    feature: int
+    present: bool
+
+
+Test = Bound | Levels | Presence
+
+
+@dataclass(frozen=True)
+class Candidate:
+    tests: tuple[Test, ...]
+    attack: int  # the class it was proposed for
+    method: str
+
+
+def passes(test: Test, values: np.ndarray) -> np.ndarray:
+    """Which rows of a feature matrix pass the test."""
+    column = values[:, test.feature]
+    if isinstance(test, Presence):
+        return np.isnan(column) != test.present
+    if isinstance(test, Levels):
+        return np.isin(column, test.levels, invert=test.negated)
+    if test.above != test.or_missing:
+        return (column > test.threshold) != test.or_missing
+    return (column <= test.threshold) != test.or_missing
+
+
+def passes_all(tests: Iterable[Test], values: np.ndarray) -> np.ndarray:
+    hit = np.ones(len(values), dtype=bool)
+    for test in tests:
+        hit &= passes(test, values)
+    return hit
+
+
+def size(tests: Iterable[Test]) -> int:
+    return sum(len(test.levels) if isinstance(test, Levels) else 1 for test in tests)
+
+
+def as_condition(tests: Iterable[Test], features: Sequence[Feature]) -> And:
+    return And(tuple(_test_condition(test, features[test.feature]) for test in tests))
+
+
+def _test_condition(test: Test, feature: Feature) -> Condition:
+    positive: Condition
+    if isinstance(test, Presence):
+        positive, negated = Exists(feature.name), not test.present
+    elif isinstance(test, Levels):
+        positive, negated = OneOf(feature.name, tuple(feature.levels[level] for level in test.levels)), test.negated
+    else:
+        positive = Compare(feature.name, "gt" if test.above != test.or_missing else "lte", test.threshold)
+        negated = test.or_missing
+    return Not(positive) if negated else positive

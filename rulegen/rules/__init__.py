@@ -1,0 +1,1 @@
+"""Sigma in and out, backtests, compiling and the pack."""
