@@ -5,7 +5,9 @@ A test on a missing value is false, and `Not` of it is then true. Text ignores c
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import Enum
 from typing import Literal, Union
 
 Operator = Literal["gt", "gte", "lt", "lte"]
@@ -32,6 +34,65 @@ class Exists:
     field: str
 
 
+class Wildcard(Enum):
+    ANY = "*"
+    ONE = "?"
+
+
+@dataclass(frozen=True)
+class Like:
+    """The whole value fits a pattern of literal text and wildcards."""
+
+    field: str
+    pattern: tuple[str | Wildcard, ...]
+    cased: bool = False
+
+
+@dataclass(frozen=True)
+class Regex:
+    """The expression is found somewhere in the value. Case matters unless the flags, of `ims`, hold `i`."""
+
+    field: str
+    expression: str
+    flags: str = ""
+
+    @property
+    def with_flags(self) -> str:
+        return f"(?{self.flags}){self.expression}" if self.flags else self.expression
+
+
+@dataclass(frozen=True)
+class InNetwork:
+    field: str
+    network: str
+
+
+@dataclass(frozen=True)
+class FieldRef:
+    """The field equals, starts with, ends with or contains the value of another."""
+
+    field: str
+    other: str
+    relation: Literal["equals", "startswith", "endswith", "contains"] = "equals"
+
+
+@dataclass(frozen=True)
+class TimePart:
+    """A part of a time, in UTC, against a number."""
+
+    field: str
+    part: str  # minute, hour, day, week, month or year
+    operator: Operator | Literal["eq"]
+    number: float
+
+
+@dataclass(frozen=True)
+class Keyword:
+    """Some field of the event, whichever it is, passes the test. The test's own `field` is empty."""
+
+    test: Like | Regex
+
+
 @dataclass(frozen=True)
 class Not:
     part: Condition
@@ -47,10 +108,45 @@ class Or:
     parts: tuple[Condition, ...]
 
 
-Condition = Union[Compare, OneOf, Exists, Not, And, Or]
+Test = Union[Compare, OneOf, Exists, Like, Regex, InNetwork, FieldRef, TimePart, Keyword]
+Condition = Union[Test, Not, And, Or]
 
 
-def field_tests(condition: Condition) -> list[Condition]:
+def all_of(parts: Iterable[Condition]) -> Condition:
+    """`And`, without needless nesting."""
+    flat = tuple(inner for part in parts for inner in (part.parts if isinstance(part, And) else (part,)))
+    return flat[0] if len(flat) == 1 else And(flat)
+
+
+def any_of(parts: Iterable[Condition]) -> Condition:
+    """`Or`, without needless nesting, and with the values of one field in one list."""
+    flat: list[Condition] = []
+    values: dict[str, list[Value]] = {}
+    for part in parts:
+        for inner in part.parts if isinstance(part, Or) else (part,):
+            if not isinstance(inner, OneOf) or inner.field not in values:
+                flat.append(inner)
+            if isinstance(inner, OneOf):
+                values.setdefault(inner.field, []).extend(inner.values)
+    flat = [OneOf(part.field, tuple(values[part.field])) if isinstance(part, OneOf) else part for part in flat]
+    return flat[0] if len(flat) == 1 else Or(tuple(flat))
+
+
+def negated(condition: Condition) -> Condition:
+    return condition.part if isinstance(condition, Not) else Not(condition)
+
+
+def replace_tests(condition: Condition, replace: Callable[[Test], Condition]) -> Condition:
+    """The same logic over other leaves."""
+    if isinstance(condition, Not):
+        return negated(replace_tests(condition.part, replace))
+    if isinstance(condition, (And, Or)):
+        join = all_of if isinstance(condition, And) else any_of
+        return join(replace_tests(part, replace) for part in condition.parts)
+    return replace(condition)
+
+
+def field_tests(condition: Condition) -> list[Test]:
     """The leaves of the tree, in order."""
     if isinstance(condition, Not):
         return field_tests(condition.part)
@@ -60,7 +156,13 @@ def field_tests(condition: Condition) -> list[Condition]:
 
 
 def fields_of(condition: Condition) -> list[str]:
-    return list(dict.fromkeys(test.field for test in field_tests(condition) if hasattr(test, "field")))
+    fields = []
+    for test in field_tests(condition):
+        if not isinstance(test, Keyword):
+            fields.append(test.field)
+        if isinstance(test, FieldRef):
+            fields.append(test.other)
+    return list(dict.fromkeys(fields))
 
 
 def size_of(condition: Condition) -> int:

@@ -1,0 +1,213 @@
+"""Conditions on whole columns. A test on text runs once for each distinct value."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rulegen.core.conditions import (
+    And,
+    Compare,
+    Condition,
+    Exists,
+    FieldRef,
+    InNetwork,
+    Keyword,
+    Like,
+    Not,
+    OneOf,
+    Or,
+    Regex,
+    Test,
+    TimePart,
+    Value,
+    field_tests,
+)
+from rulegen.core.table import Column, Lists, Numbers, Table, Texts
+from rulegen.core.text_tests import TRUTH, as_number, as_text, network_test, pattern_test, time_part
+
+_OPERATORS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le, "eq": operator.eq}
+_RELATIONS: dict[str, Callable[[str, str], bool]] = {
+    "equals": lambda one, other: one == other or as_number(one) == as_number(other),
+    "startswith": str.startswith,
+    "endswith": str.endswith,
+    "contains": operator.contains,
+}
+_FEW = 4  # up to this many values, one comparison each is quicker than a look-up
+
+
+def evaluate(condition: Condition, table: Table) -> np.ndarray:
+    """Which rows the condition hits."""
+    return evaluate_all([condition], table)[0]
+
+
+def evaluate_all(conditions: Sequence[Condition], table: Table) -> list[np.ndarray]:
+    """Which rows each condition hits. A test that several of them share runs once."""
+    evaluator = _Evaluator(table, conditions)
+    return [evaluator.hits(condition) for condition in conditions]
+
+
+class _Values:
+    """One field, seen as numbers or as text, whichever way it is held."""
+
+    def __init__(self, column: Column) -> None:
+        self.offsets = column.offsets if isinstance(column, Lists) else None
+        self.items = column.items if isinstance(column, Lists) else column
+
+    @cached_property
+    def texts(self) -> Texts:
+        if isinstance(self.items, Texts):
+            return self.items
+        present = ~np.isnan(self.items.values)
+        codes = np.full(len(present), -1)
+        distinct, codes[present] = np.unique(self.items.values[present], return_inverse=True)
+        return Texts(codes, [as_text(number) for number in distinct.tolist()])
+
+    @cached_property
+    def lowered(self) -> list[str]:
+        return [text.lower() for text in self.texts.values]
+
+    @cached_property
+    def distinct_numbers(self) -> np.ndarray:
+        return np.array([as_number(text) for text in self.texts.values], dtype=float)
+
+    def where(self, passes: np.ndarray) -> np.ndarray:
+        """From the distinct values that pass to the items that hold them."""
+        codes, passing = self.texts.codes, np.flatnonzero(passes).tolist()
+        return _among(codes, passing) if len(passing) <= _FEW else np.append(passes, False).take(codes)
+
+    def where_text(self, test: Callable[[str], object], cased: bool = True) -> np.ndarray:
+        texts = self.texts.values if cased else self.lowered
+        return self.where(np.fromiter(map(bool, map(test, texts)), bool, len(texts)))
+
+    def where_number(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return test(self.items.values) if isinstance(self.items, Numbers) else self.where(test(self.distinct_numbers))
+
+    def one_of(self, values: Sequence[Value]) -> np.ndarray:
+        if isinstance(self.items, Numbers):
+            numbers = [as_number(value) if isinstance(value, str) else float(value) for value in values]
+            return _among(self.items.values, numbers)
+        words = {str(value).lower() for value in values if isinstance(value, (str, bool))}
+        truths = {TRUTH[word] for word in words if word in TRUTH}
+        words.update(word for word, truth in TRUTH.items() if truth in truths)
+        passes = np.fromiter(map(words.__contains__, self.lowered), bool, len(self.lowered))
+        numbers = [float(value) for value in values if not isinstance(value, str)]
+        return self.where(passes | _among(self.distinct_numbers, numbers) if numbers else passes)
+
+    def passing(self, test: Test) -> np.ndarray:
+        """Which rows hold an item that passes."""
+        passes = self._passing_items(test)
+        if self.offsets is None:
+            return passes
+        passed_before = np.concatenate([[0], np.cumsum(passes)])
+        return passed_before[self.offsets[1:]] > passed_before[self.offsets[:-1]]
+
+    def _passing_items(self, test: Test) -> np.ndarray:
+        if isinstance(test, Compare):
+            return self.where_number(lambda numbers: _OPERATORS[test.operator](numbers, float(test.bound)))
+        if isinstance(test, OneOf):
+            return self.one_of(test.values)
+        if isinstance(test, Exists):
+            return ~np.isnan(self.items.values) if isinstance(self.items, Numbers) else self.items.codes >= 0
+        if isinstance(test, Like):
+            pattern = [part.lower() if isinstance(part, str) and not test.cased else part for part in test.pattern]
+            return self.where_text(pattern_test(pattern), test.cased)
+        if isinstance(test, Regex):
+            return self.where_text(re.compile(test.with_flags).search)
+        if isinstance(test, InNetwork):
+            return self.where_text(network_test(test.network))
+        assert isinstance(test, TimePart)
+        return self.where_text(lambda text: _OPERATORS[test.operator](time_part(text, test.part), test.number))
+
+    def by_row(self) -> Iterable[list[str]]:
+        """Each row's items, in lower case."""
+        codes = self.texts.codes.tolist()
+        offsets = range(len(codes) + 1) if self.offsets is None else self.offsets.tolist()
+        for start, end in zip(offsets, offsets[1:]):
+            yield [self.lowered[code] for code in codes[start:end] if code >= 0]
+
+
+def _among(array: np.ndarray, wanted: Sequence[Any]) -> np.ndarray:
+    if len(wanted) > _FEW:
+        return np.isin(array, wanted)
+    found = array == wanted[0] if wanted else np.zeros(len(array), bool)
+    for value in wanted[1:]:
+        found |= array == value
+    return found
+
+
+def _related(relation: str, one: _Values, other: _Values) -> np.ndarray:
+    holds = _RELATIONS[relation]
+    if one.offsets is not None or other.offsets is not None:
+        rows = zip(one.by_row(), other.by_row())
+        return np.array([any(holds(a, b) for a in left for b in right) for left, right in rows], dtype=bool)
+    if relation == "equals" and isinstance(one.items, Numbers) and isinstance(other.items, Numbers):
+        return one.items.values == other.items.values
+    hit = (one.texts.codes >= 0) & (other.texts.codes >= 0)
+    width = len(other.lowered)
+    pairs, pair_of_row = np.unique(
+        one.texts.codes[hit].astype(np.int64) * width + other.texts.codes[hit], return_inverse=True
+    )
+    passes = [holds(one.lowered[pair // width], other.lowered[pair % width]) for pair in pairs.tolist()]
+    hit[hit.copy()] = np.array(passes, dtype=bool)[pair_of_row]
+    return hit
+
+
+class _Evaluator:
+    def __init__(self, table: Table, conditions: Sequence[Condition]) -> None:
+        self.table = table
+        self.fields: dict[str, _Values | None] = {}
+        # Keyed by repr, since tests on True and on 1 are equal to Python and differ here.
+        self.uses_left = Counter(repr(test) for condition in conditions for test in field_tests(condition))
+        self.shared: dict[str, np.ndarray] = {}
+
+    def hits(self, condition: Condition) -> np.ndarray:
+        """An array that the caller may change."""
+        if isinstance(condition, Not):
+            hit = self.hits(condition.part)
+            return np.logical_not(hit, out=hit)
+        if isinstance(condition, (And, Or)):
+            return self._joined(condition)
+        key = repr(condition)
+        hit = self.shared.pop(key) if key in self.shared else self._test(condition)
+        self.uses_left[key] -= 1
+        if self.uses_left[key]:
+            self.shared[key] = hit.copy()
+        return hit
+
+    def _joined(self, condition: And | Or) -> np.ndarray:
+        needs_all = isinstance(condition, And)
+        if not condition.parts:
+            return np.full(self.table.rows, needs_all)
+        hit = self.hits(condition.parts[0])
+        for part in condition.parts[1:]:
+            if not needs_all:
+                hit |= self.hits(part)
+            elif hit.any():
+                hit &= self.hits(part)
+        return hit
+
+    def _test(self, test: Test) -> np.ndarray:
+        if isinstance(test, Keyword):
+            hit = np.zeros(self.table.rows, bool)
+            for field in self.table.columns:
+                hit |= self._test(replace(test.test, field=field))
+            return hit
+        values = self._values(test.field)
+        other = self._values(test.other) if isinstance(test, FieldRef) else values
+        if values is None or other is None:
+            return np.zeros(self.table.rows, bool)
+        return _related(test.relation, values, other) if isinstance(test, FieldRef) else values.passing(test)
+
+    def _values(self, field: str) -> _Values | None:
+        if field not in self.fields:
+            column = self.table.get(field)
+            self.fields[field] = None if column is None else _Values(column)
+        return self.fields[field]

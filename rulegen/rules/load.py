@@ -1,0 +1,159 @@
+"""Sigma rules and filters, from files or from text, as a `RuleSet`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rulegen.core.conditions import Condition, Not, all_of, fields_of
+from rulegen.core.errors import BadInput, Unsupported
+from rulegen.rules.detection import parse_detection
+from rulegen.rules.rule import Refusal, Rule, RuleSet, refusal_message
+from rulegen.rules.rule_files import RuleText, derived_fields, read_rule_files
+from rulegen.rules.sigma_yaml import read_documents
+
+__all__ = ["Rule", "RulePaths", "RuleSet", "load_rules", "parse_rules"]
+
+RulePaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+_SIGMA_KEYS = {"title", "logsource", "detection", "correlation", "filter"}
+
+
+def load_rules(paths: RulePaths, *, skip_unsupported: bool = False) -> RuleSet:
+    """Files, folders and packs. Rules that cannot be evaluated are refused together, or listed in `skipped`."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    rules = _Loader(read_rule_files(paths)).rule_set(skip_unsupported)
+    if not rules.rules:
+        raise BadInput(
+            f"There is no Sigma rule in use in {', '.join(map(str, paths))}. Rules are .yml files that are not deprecated."
+        )
+    return rules
+
+
+def parse_rules(texts: Iterable[str], *, skip_unsupported: bool = False) -> RuleSet:
+    """Rules and filters from YAML texts."""
+    return _Loader(RuleText(f"text {number}", text) for number, text in enumerate(texts, 1)).rule_set(skip_unsupported)
+
+
+@dataclass(frozen=True)
+class _Document:
+    file: RuleText
+    body: Mapping[str, Any]
+
+    @property
+    def title(self) -> str:
+        return str(self.body.get("title") or self.file.origin)
+
+    @property
+    def logsource(self) -> dict[str, str]:
+        source = self.body.get("logsource")
+        keys = ("category", "product", "service") if isinstance(source, Mapping) else ()
+        return {key: str(self.body["logsource"][key]) for key in keys if self.body["logsource"].get(key)}
+
+    def __str__(self) -> str:
+        return f"'{self.title}' in {self.file.origin}"
+
+
+class _Filter:
+    """pySigma's filters, applied to the tree, so that one that does nothing can be reported."""
+
+    def __init__(self, document: _Document) -> None:
+        section = document.body["filter"]
+        if not isinstance(section, Mapping) or not isinstance(section.get("rules"), str | list):
+            raise BadInput(f"The filter {document} needs `rules`: a list of rule ids or names, or `any`.")
+        try:
+            self.condition = parse_detection({key: value for key, value in section.items() if key != "rules"})
+        except BadInput as error:  # never skipped: its rules would run without it
+            raise type(error)(f"The filter {document} cannot be applied: {error}") from error
+        named = [section["rules"]] if isinstance(section["rules"], str) else section["rules"]
+        self.references = {str(name).lower() for name in named} - {"any"}
+        self.document = document
+        self.used = False
+
+
+class _Loader:
+    def __init__(self, files: Iterable[RuleText]) -> None:
+        self.warnings: list[str] = []
+        self.refused: list[tuple[str, BadInput]] = []
+        documents = [document for file in files for document in self._documents(file)]
+        self.filters = [_Filter(document) for document in documents if "filter" in document.body]
+        self.rules = []
+        for document in documents:
+            if "filter" not in document.body:
+                try:
+                    self.rules.append(self._rule(document))
+                except BadInput as error:
+                    self.refused.append((str(document), error))
+
+    def rule_set(self, skip_unsupported: bool) -> RuleSet:
+        refusals = [Refusal(rule, str(error)) for rule, error in self.refused]
+        if refusals and not (skip_unsupported and self.rules):
+            valid = all(isinstance(error, Unsupported) for _, error in self.refused)
+            raise (Unsupported if valid else BadInput)(refusal_message(refusals, "used", len(self.rules)))
+        for each in self.filters:
+            if not each.used:
+                self.warnings.append(f"The filter {each.document} applies to none of these rules.")
+            elif not _excludes(each.condition):
+                self.warnings.append(
+                    f"The filter {each.document} keeps only the events that it matches. "
+                    "To leave them out, write `condition: not selection`."
+                )
+        for id, uses in Counter(rule.id for rule in self.rules).items():
+            if uses > 1:
+                self.warnings.append(f"{uses} rules share the id {id}. Give each its own.")
+        return RuleSet(self.rules, self.warnings, refusals)
+
+    def _documents(self, file: RuleText) -> Iterable[_Document]:
+        try:
+            bodies = read_documents(file.text)
+        except BadInput as error:
+            self.refused.append((file.origin, error))
+            return
+        if any(isinstance(body, Mapping) and "action" in body for body in bodies):
+            reason = "it is a rule collection (`action:`), which Sigma 2 dropped. Write each rule out in full."
+            self.refused.append((file.origin, Unsupported(reason)))
+            return
+        for body in bodies:
+            if not (isinstance(body, Mapping) and _SIGMA_KEYS & set(body)):
+                if file.named:
+                    self.refused.append((file.origin, BadInput("it is not a Sigma rule: it has no `detection`.")))
+                else:
+                    self.warnings.append(f"{file.origin} is not a Sigma rule, and is left out.")
+            elif str(body.get("status")).lower() == "deprecated":
+                self.warnings.append(f"{_Document(file, body)} is deprecated, and is left out.")
+            else:
+                yield _Document(file, body)
+
+    def _rule(self, document: _Document) -> Rule:
+        body, pack = document.body, document.file.pack
+        if "correlation" in body:
+            raise Unsupported("it is a correlation, and only rules on single events are supported.")
+        condition = all_of([parse_detection(body.get("detection")), *self._filter_conditions(document)])
+        known = {**pack.derived, **derived_fields(body.get("derived"))}
+        return Rule(
+            id=str(body.get("id") or body.get("name") or document.title),
+            title=document.title,
+            condition=condition,
+            derived=tuple(known[name] for name in fields_of(condition) if name in known),
+            logsource=document.logsource,
+            schema=pack.schema,
+            source_names=pack.source_names,
+        )
+
+    def _filter_conditions(self, rule: _Document) -> Iterable[Condition]:
+        names = {str(rule.body[key]).lower() for key in ("id", "name") if key in rule.body}
+        for each in self.filters:
+            if each.references and not each.references & names:
+                continue
+            if each.document.logsource.items() <= rule.logsource.items():
+                each.used = True
+                yield each.condition
+            elif each.references:
+                self.warnings.append(
+                    f"The filter {each.document} names the rule '{rule.title}' but has another logsource, "
+                    "so Sigma does not apply it. Give it the rule's logsource."
+                )
+
+
+def _excludes(condition: Condition) -> bool:
+    return isinstance(condition, Not) or any(map(_excludes, getattr(condition, "parts", ())))

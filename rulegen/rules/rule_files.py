@@ -1,0 +1,114 @@
+"""Finds the rule files under some paths, and what the pack around each one says of it."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rulegen.core.derived import Derived
+from rulegen.core.errors import BadInput
+from rulegen.rules.sigma_yaml import read_documents
+
+PACK_FORMAT = 1
+_PACK_FOLDERS = ("rules", "derived", "filters")
+_NEVER_RULES = ("pack.yml", "pipeline.yml")
+
+
+@dataclass(frozen=True)
+class PackFacts:
+    schema: str | None = None
+    source_names: Mapping[str, str] = field(default_factory=dict)
+    derived: Mapping[str, Derived] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RuleText:
+    origin: str
+    text: str | bytes
+    pack: PackFacts = field(default_factory=PackFacts)
+    named: bool = True  # False if it was only found in a folder, which may hold other YAML
+
+
+def read_rule_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[RuleText]:
+    packs: dict[Path | None, PackFacts] = {None: PackFacts()}
+    seen = set()
+    for path in map(Path, paths):
+        if not path.exists():
+            raise BadInput(f"{path} does not exist. Name a Sigma file, a folder of them, or a pack.")
+        if path.name in _NEVER_RULES:
+            raise BadInput(f"{path} is part of a pack and holds no rule. Name the pack's folder, {path.parent}.")
+        for file in _files_under(path) if path.is_dir() else [path]:
+            if (resolved := file.resolve()) not in seen:
+                seen.add(resolved)
+                if (pack := _pack_around(Path(os.path.abspath(file)))) not in packs and pack:
+                    packs[pack] = _read_pack(pack)
+                yield RuleText(str(file), file.read_bytes(), packs[pack], named=file == path)
+
+
+def derived_fields(entries: Any) -> dict[str, Derived]:
+    """A `derived:` list, by the names that rules use."""
+    try:
+        fields = {entry["name"]: Derived(entry["kind"], entry["left"], entry["right"]) for entry in entries or []}
+    except (KeyError, TypeError) as error:
+        raise BadInput("each entry under `derived` needs a name, a kind, a left and a right.") from error
+    for name, computed in fields.items():
+        if (
+            computed.kind not in ("ratio", "difference")
+            or not isinstance(computed.left, str)
+            or not isinstance(computed.right, str)
+        ):
+            raise BadInput(f"the derived field {name} must be the ratio or the difference of two fields.")
+        if name != computed.name:
+            raise BadInput(f"the derived field {name} must be named for what it computes: {computed.name}.")
+    return fields
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    is_pack = (folder / "pack.yml").is_file()
+    for path in [folder / name for name in _PACK_FOLDERS] if is_pack else sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name in _NEVER_RULES:
+            continue
+        if path.is_dir():
+            yield from _files_under(path)
+        elif path.suffix.lower() in (".yml", ".yaml"):
+            yield path
+
+
+def _pack_around(file: Path) -> Path | None:
+    folders = (folder.parent for folder in file.parents if folder.name in _PACK_FOLDERS)
+    return next((folder for folder in folders if (folder / "pack.yml").is_file()), None)
+
+
+def _read_pack(folder: Path) -> PackFacts:
+    path = folder / "pack.yml"
+    try:
+        settings = _one_mapping(path)
+        version = settings.get("format")
+        if not isinstance(version, int):
+            raise BadInput("it has no `format` number. Restore the file, or learn the pack again.")
+        if version > PACK_FORMAT:
+            raise BadInput(f"it is in format {version}, and this rulegen reads up to {PACK_FORMAT}. Upgrade rulegen.")
+        derived = derived_fields(settings.get("derived"))
+        path = folder / "pipeline.yml"
+        return PackFacts(settings.get("schema"), _source_names(_one_mapping(path)) if path.exists() else {}, derived)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from error
+
+
+def _one_mapping(path: Path) -> Mapping[str, Any]:
+    documents = read_documents(path.read_bytes())
+    if len(documents) != 1 or not isinstance(documents[0], Mapping):
+        raise BadInput("it must be one YAML mapping. Restore the file, or learn the pack again.")
+    return documents[0]
+
+
+def _source_names(pipeline: Mapping[str, Any]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for step in pipeline.get("transformations") or []:
+        plain = isinstance(step, Mapping) and step.get("type") == "field_name_mapping"
+        mapping = (step.get("mapping") or {}) if plain and set(step) <= {"id", "type", "mapping"} else None
+        if not isinstance(mapping, Mapping) or not all(isinstance(name, str) for name in mapping.values()):
+            raise BadInput("rulegen applies only a field_name_mapping of one name to one name. Remove other steps.")
+        names = {**mapping, **{name: mapping.get(target, target) for name, target in names.items()}}
+    return names
