@@ -1,0 +1,14 @@
+"""The methods that propose rules. Each gives candidates for every attack class, and may run beside the others."""
+
+from collections.abc import Callable
+
+from rulegen.mining.candidates import Candidate
+from rulegen.mining.method_input import MethodInput
+from rulegen.mining.methods import paths, static
+
+METHODS: dict[str, Callable[[MethodInput], list[Candidate]]] = {
+    "paths": paths.propose,
+    "static": static.propose,
+}
+
+__all__ = ["METHODS", "MethodInput"]
