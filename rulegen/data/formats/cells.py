@@ -1,0 +1,171 @@
+"""Blocks of delimited rows as columns, for CSV and Zeek alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from rulegen.core.errors import BadInput
+from rulegen.data.buffers import blanked, text_bytes, whole
+from rulegen.data.kinds import beyond_exact
+from rulegen.data.numerals import PLACEHOLDERS, is_digit
+from rulegen.data.reading import Reading
+
+_NULLS = sorted({spelling for word in PLACEHOLDERS for spelling in (word, word.upper(), word.title())})
+_CACHE_BYTES = 512 << 10  # Arrow and NumPy go over their input many times, so it should fit in the cache
+
+
+class RaggedRow(BadInput):
+    """A row with more or fewer fields than the header."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """How one file's rows are laid out."""
+
+    source: str
+    names: Sequence[str]
+    delimiter: str
+    quoted: bool
+    reading: Reading
+
+    def parse(self, block: bytes, line: int, *, typed: bool = True) -> tuple[int, dict[str, pa.Array]]:
+        """The number of rows and the wanted columns of a block that starts at `line`."""
+        if not block.lstrip(b"\n"):
+            return 0, {}
+        table = self._with_numbers(block) if typed else None
+        if table is None:
+            table = self._as_text(block, line)
+        named = []
+        for position in self._wanted:
+            name, column = self.names[position], whole(table[str(position)])
+            named.append((name, unset_as_missing(_trimmed(column), name, self.reading)))
+        return table.num_rows, without_twins(named, self.source, self.reading)
+
+    @cached_property
+    def _wanted(self) -> list[int]:
+        return [position for position, name in enumerate(self.names) if self.reading.wants(name)]
+
+    def _with_numbers(self, block: bytes) -> pa.Table | None:
+        """The fast path: fields that were numbers so far are parsed as such, where that gives the same answer."""
+        numeric = self.reading.numeric
+        types = {str(at): numeric[self.names[at]] for at in self._wanted if self.names[at] in numeric}
+        if not types or _has_padded_or_hex(block, self.delimiter):
+            return None
+        try:
+            table = self._read(block, types, _CACHE_BYTES)
+        except pa.ArrowInvalid:
+            return None
+        for name in types:
+            numbers = whole(table[name])
+            if beyond_exact(numbers).any():
+                return None
+            table = table.set_column(table.schema.get_field_index(name), name, numbers)
+        return table
+
+    def _as_text(self, block: bytes, line: int) -> pa.Table:
+        try:
+            return self._read(block, {}, _CACHE_BYTES)
+        except pa.ArrowInvalid:
+            ragged: list[pyarrow.csv.InvalidRow] = []
+        try:  # one row may just be longer than Arrow's block
+            return self._read(block, {}, len(block) + 1, ragged)
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise BadInput(f"{self.source}: unreadable after line {line:,} ({error}). Export it again.") from error
+            raise self._ragged(block, line, ragged[0]) from None
+
+    def _read(self, block: bytes, types: dict[str, pa.DataType], size: int, ragged: list | None = None) -> pa.Table:
+        def refuse(row: pyarrow.csv.InvalidRow) -> str:
+            if ragged is not None:
+                ragged.append(row)
+            return "error"
+
+        wanted = [str(position) for position in self._wanted or [0]]
+        quoted = self.quoted and b'"' in block
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                column_names=[str(position) for position in range(len(self.names))],
+                block_size=size,
+                use_threads=ragged is None,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                invalid_row_handler=None if ragged is None else refuse,
+            ),
+            pyarrow.csv.ConvertOptions(
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pa.string()) | types,
+                null_values=_NULLS,
+                check_utf8=False,
+            ),
+        )
+
+    def _ragged(self, block: bytes, line: int, row: pyarrow.csv.InvalidRow) -> RaggedRow:
+        start = max((b"\n" + block + b"\n").find(b"\n" + row.text.encode() + b"\n"), 0)
+        line += block.count(b"\n", 0, start)
+        found = f"{self.source}: line {line:,} has {row.actual_columns} fields, but the header has {len(self.names)}"
+        if row.actual_columns < len(self.names) and not block.endswith(b"\n"):
+            return RaggedRow(f"{found}: the file is cut off. Copy or export it again, or remove that line.")
+        return RaggedRow(f"{found}. Mend or remove that line; a value that holds {self.delimiter!r} needs quotes.")
+
+
+def unset_as_missing(column: pa.Array, name: str, reading: Reading) -> pa.Array:
+    """Empty text is missing, and so is a lone "-" unless it is a label."""
+    if column.type != pa.string():
+        return column
+    offsets, data = text_bytes(column)
+    lengths = np.diff(offsets)
+    missing = lengths == 0
+    if not reading.is_label(name) and (data == ord("-")).any():
+        missing |= (lengths == 1) & (data.take(offsets[:-1], mode="clip") == ord("-"))
+    return blanked(column, missing)
+
+
+def without_twins(named: Sequence[tuple[str, pa.Array]], source: str, reading: Reading) -> dict[str, pa.Array]:
+    columns: dict[str, pa.Array] = {}
+    for name, column in named:
+        first = columns.setdefault(name, column)
+        if first is column:
+            continue
+        if not first.cast(pa.string()).equals(column.cast(pa.string())):
+            raise BadInput(f"{source}: two columns are named {name!r}, and their values differ. Rename or remove one.")
+        reading.note(f"{name!r} appears twice with the same values; one copy was dropped")
+    return columns
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    if column.type != pa.string():
+        return column
+    data = text_bytes(column)[1]
+    return pc.utf8_trim_whitespace(column) if len(data) and data.view(np.int8).min() <= ord(" ") else column
+
+
+def _has_padded_or_hex(block: bytes, delimiter: str) -> bool:
+    """Whether a cell may be like 007 or 0x10, which Arrow would read as a number."""
+    data = np.frombuffer(block, np.uint8)
+
+    def is_edge(characters: np.ndarray) -> np.ndarray:
+        return (characters == ord(delimiter)) | (characters <= ord('"'))
+
+    suspects = [np.zeros(int(block.startswith(b"0")), np.intp)]
+    for start in range(0, len(data), _CACHE_BYTES // 4):
+        part = data[start : start + _CACHE_BYTES // 4 + 2]
+        found = (part[1:-1] == ord("0")) & (part[2:] >= ord("0")) & is_edge(part[:-2])
+        if found.any():
+            suspects.append(np.flatnonzero(found) + start + 1)
+    after = np.concatenate(suspects) + 1
+    if (data.take(after, mode="clip") | 32 == ord("x")).any():
+        return True
+    for _ in range(20):
+        after = after[is_digit(data.take(after, mode="clip"))] + 1
+        if is_edge(data.take(after, mode="clip")).any():
+            return True
+    return len(after) > 0

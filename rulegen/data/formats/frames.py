@@ -1,0 +1,74 @@
+"""Tables that are already in memory: Arrow tables and pandas DataFrames."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from rulegen.core.errors import BadInput
+from rulegen.data.buffers import whole
+from rulegen.data.formats.cells import unset_as_missing, without_twins
+from rulegen.data.formats.nested import flattened, is_flat, leaves
+from rulegen.data.kinds import plain
+from rulegen.data.reading import Batch, Reading
+from rulegen.data.times import in_zone
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROWS_PER_BATCH = 1 << 17
+
+
+def read(frame: pa.Table | pd.DataFrame, reading: Reading) -> Iterator[Batch]:
+    source, pandas = type(frame).__name__, sys.modules.get("pandas")
+    if not isinstance(frame, pa.Table) and not (pandas and isinstance(frame, pandas.DataFrame)):
+        raise BadInput(f"Cannot read events from a {source}. Give a path, a DataFrame or an Arrow table.")
+    if not len(frame):
+        raise BadInput(f"The {source} has no rows. Give one that holds events.")
+    for start in range(0, len(frame), ROWS_PER_BATCH):
+        if isinstance(frame, pa.Table):
+            yield arrow_batch(source, frame.slice(start, ROWS_PER_BATCH), reading)
+        else:
+            yield _pandas_batch(source, frame.iloc[start : start + ROWS_PER_BATCH], reading)
+
+
+def arrow_batch(source: str, table: pa.Table | pa.RecordBatch, reading: Reading) -> Batch:
+    named = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        named += _columns(source, name.strip(), whole(column), reading)
+    return _batch(source, table.num_rows, named, reading)
+
+
+def _pandas_batch(source: str, frame: pd.DataFrame, reading: Reading) -> Batch:
+    named = []
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)  # a named index, often the time, is a field
+    for label, series in frame.items():
+        name = str(label).strip()
+        try:
+            named += _columns(source, name, whole(pa.array(series, from_pandas=True)), reading)
+        except (pa.ArrowException, OverflowError):  # objects of several types
+            values = [value.tolist() if hasattr(value, "tolist") else value for value in series]
+            events = [{} if absent else {name: value} for value, absent in zip(values, series.isna(), strict=True)]
+            named += flattened(events, source, reading).items()
+    return _batch(source, len(frame), named, reading)
+
+
+def _columns(source: str, field: str, column: pa.Array, reading: Reading) -> Iterator[tuple[str, pa.Array]]:
+    for name, array in leaves(field, column):
+        if not is_flat(array.type):
+            events = [{name: value} for value in array.to_pylist(maps_as_pydicts="lossy")]
+            yield from flattened(events, source, reading).items()
+        elif reading.wants(name):
+            if pa.types.is_timestamp(array.type) and array.type.tz is None:
+                array = in_zone(array, reading.options)
+            yield name, plain(array)
+
+
+def _batch(source: str, rows: int, named: list[tuple[str, pa.Array]], reading: Reading) -> Batch:
+    # A table is often a loaded CSV file, and has to give the same rules as that file.
+    named = [(name, unset_as_missing(column, name, reading)) for name, column in named]
+    return Batch(source, rows, without_twins(named, source, reading))

@@ -1,0 +1,141 @@
+"""JSON lines, JSON arrays and objects printed over several lines."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from rulegen.core.errors import BadInput
+from rulegen.data.buffers import whole
+from rulegen.data.formats.nested import MAX_DEPTH, flattened, is_flat, leaves, too_deep
+from rulegen.data.formats.text import MAX_ROW_BYTES, Text
+from rulegen.data.kinds import beyond_exact, is_list, plain
+from rulegen.data.reading import Batch, Reading
+
+# Keys under which APIs return their events, when a file holds one such answer.
+_ENVELOPES = ("records", "results", "events", "data", "items", "rows", "logs", "value", "hits")
+_BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
+_DECODER = json.JSONDecoder(strict=False)
+_EVENTS_PER_BATCH = 20_000
+
+
+def recognises(start: bytes) -> bool:
+    return re.match(rb"\s*(\{|\[\s*([\[\]{]|\Z))", start) is not None
+
+
+def read(text: Text, reading: Reading) -> Iterator[Batch]:
+    if not re.match(rb"\s*\{.*\}[ \t]*\n\s*\{", text.sample):
+        events = _unwrapped(_events(text.name, text.chunks(), 1), text.name, reading)
+        while some := list(islice(events, min(_EVENTS_PER_BATCH, reading.options.batch_bytes))):
+            yield _batch(text.name, len(some), flattened(some, text.name, reading))
+        return
+    line = 1
+    for block in text.blocks():
+        line_ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        batch = _read_by_arrow(text.name, block, line_ends, reading)
+        if batch is None:
+            some = list(_events(text.name, [block], line))
+            batch = _batch(text.name, len(some), flattened(some, text.name, reading))
+        yield batch
+        line += len(line_ends)
+
+
+def _batch(source: str, rows: int, columns: dict[str, pa.Array]) -> Batch:
+    filled = {name: columns[name] for name in sorted(columns) if columns[name].null_count < rows}
+    return Batch(source, rows, filled, ordered=False)
+
+
+def _read_by_arrow(source: str, block: bytes, line_ends: np.ndarray, reading: Reading) -> Batch | None:
+    """The fast path, for lines whose fields keep their types. None where its answer could differ from Python's."""
+    data = np.frombuffer(block, np.uint8)
+    openers = np.flatnonzero(data | 32 == ord("{"))
+    per_line = np.diff(np.searchsorted(openers, line_ends), prepend=0, append=len(openers))
+    starts = data.take(np.append(line_ends + 1, 0), mode="clip")
+    # Arrow crashes on deep nesting, on a line that is `null`, and on lists that start with null.
+    if per_line.max() > MAX_DEPTH or not np.isin(starts, list(b"{\n")).all() or re.search(rb"\[\s*null", block):
+        return None
+    try:
+        table = _arrow_table(block)
+    except pa.ArrowException:
+        return None
+    columns: dict[str, pa.Array] = {}
+    for field in table.column_names:
+        for name, array in leaves(field, whole(table[field])):
+            if name in columns or not is_flat(array.type):
+                return None
+            if reading.wants(name):
+                items = array.flatten() if is_list(array.type) else array
+                if items.type == pa.float64() and beyond_exact(items).any():
+                    return None
+                columns[name] = plain(array)
+    return _batch(source, table.num_rows, columns)
+
+
+def _arrow_table(block: bytes) -> pa.Table:
+    """Arrow turns some text into timestamps, which loses its spelling; such fields are read again as text."""
+
+    def parsed(part: bytes, schema: pa.Schema | None) -> pa.Table:
+        options = pyarrow.json.ParseOptions(explicit_schema=schema)
+        return pyarrow.json.read_json(pa.BufferReader(part), parse_options=options)
+
+    def without_times(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(kind):
+            return pa.struct([(field.name, without_times(field.type)) for field in kind])
+        if is_list(kind):
+            return pa.list_(without_times(kind.value_type))
+        return pa.string() if pa.types.is_timestamp(kind) else kind
+
+    table = parsed(block, None)
+    schema = pa.schema(without_times(pa.struct(table.schema)))
+    return table if schema == table.schema else parsed(block, schema)
+
+
+def _events(source: str, chunks: Iterable[bytes], line: int) -> Iterator[dict[str, Any]]:
+    """The objects of the text, whether they follow one another or stand in arrays."""
+    rest, open_arrays = "", 0
+    for chunk in chain(chunks, [None]):
+        text, at = rest + (chunk or b"").decode(), 0
+        while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            if text[at] == "[" or (text[at] == "]" and open_arrays):
+                open_arrays += 1 if text[at] == "[" else -1
+                at += 1
+                continue
+            try:
+                if text[at] != "{":
+                    raise json.JSONDecodeError("an event must be an object in braces", text, at)
+                event, at = _DECODER.raw_decode(text, at)
+            except RecursionError:
+                raise too_deep(source) from None
+            except json.JSONDecodeError as error:
+                unfinished = error.msg.startswith("Unterminated") or len(text[error.pos :].rstrip()) < 12
+                if chunk is not None and unfinished and len(text) - at < MAX_ROW_BYTES:
+                    break
+                where = line + text.count("\n", 0, min(error.pos, len(text.rstrip())))
+                cause = "the file is cut off, or its JSON is not valid" if unfinished else "not valid JSON"
+                raise BadInput(
+                    f"{source}: line {where:,}: {cause} ({error.msg}). Mend or remove that event, or export it again."
+                ) from None
+            except ValueError as error:
+                raise BadInput(f"{source}: a number has thousands of digits. Remove that event.") from error
+            yield event
+        line += text.count("\n", 0, at)
+        rest = text[at:]
+    if open_arrays:
+        raise BadInput(f"{source}: the file is cut off, as its array is never closed. Copy or export it again.")
+
+
+def _unwrapped(events: Iterator[dict[str, Any]], source: str, reading: Reading) -> Iterator[dict[str, Any]]:
+    first = list(islice(events, 2))
+    holder = first[0] if len(first) == 1 else {}
+    if isinstance(holder.get("hits"), dict):
+        holder = holder["hits"]
+    for key, inside in holder.items():
+        if key.lower() in _ENVELOPES and isinstance(inside, list) and all(isinstance(one, dict) for one in inside):
+            reading.note(f"{source}: the events were taken from its {key!r} array")
+            return (one["_source"] if isinstance(one.get("_source"), dict) else one for one in inside)
+    return chain(first, events)

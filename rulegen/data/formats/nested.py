@@ -1,0 +1,80 @@
+"""Nested events as flat columns with dotted names. Objects inside arrays give one list for each of their keys."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulegen.core.errors import BadInput
+from rulegen.data.buffers import from_numpy, from_strings, lists_of
+from rulegen.data.kinds import EXACT_INTEGERS, is_list, spelled
+from rulegen.data.reading import Reading
+
+MAX_DEPTH = 100
+MAX_FIELDS = 20_000
+
+
+def leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    """The columns inside an Arrow struct."""
+    if not pa.types.is_struct(array.type):
+        yield name, array
+        return
+    for field, child in zip(array.type, array.flatten(), strict=True):
+        yield from leaves(f"{name}.{field.name}", child)
+
+
+def is_flat(kind: pa.DataType) -> bool:
+    """Whether the type is a plain value or a list of them."""
+    return not pa.types.is_nested(kind.value_type if is_list(kind) else kind)
+
+
+def flattened(events: Sequence[dict[Any, Any]], source: str, reading: Reading) -> dict[str, pa.Array]:
+    """Python objects as columns, whatever type each row has."""
+    cells: defaultdict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    listed: set[str] = set()
+
+    def add(row: int, prefix: str, pairs: Any, depth: int, in_list: bool) -> None:
+        if depth > MAX_DEPTH:
+            raise too_deep(source)
+        for key, value in pairs:
+            name = f"{prefix}{key}"
+            if isinstance(value, dict):
+                add(row, name + ".", value.items(), depth + 1, in_list)
+            elif isinstance(value, (list, tuple)):
+                add(row, name, [("", item) for item in value], depth + 1, True)
+            elif value is not None:
+                rows, values = cells[name]
+                rows.append(row)
+                values.append(value)
+                if in_list:
+                    listed.add(name)
+
+    for row, event in enumerate(events):
+        add(row, "", event.items(), 0, False)
+    if len(cells) > MAX_FIELDS:
+        raise BadInput(f"{source}: more than {MAX_FIELDS:,} distinct fields. Export one event per object.")
+    return {
+        name.encode(errors="replace").decode(): _column(len(events), np.array(rows), values, name in listed)
+        for name, (rows, values) in cells.items()
+        if reading.wants(name)
+    }
+
+
+def too_deep(source: str) -> BadInput:
+    return BadInput(f"{source}: an event is nested more than {MAX_DEPTH} levels deep. Remove or flatten it.")
+
+
+def _column(size: int, rows: np.ndarray, values: list[Any], listed: bool) -> pa.Array:
+    kinds = set(map(type, values))
+    if kinds == {bool}:
+        items = from_numpy(np.array(values))
+    elif kinds <= {int, float} and all(abs(value) < EXACT_INTEGERS for value in values if type(value) is int):
+        items = from_numpy(np.array(values, np.int64 if kinds == {int} else np.float64))
+    else:
+        items = from_strings(values if kinds == {str} else [spelled(value) for value in values])
+    lengths = np.bincount(rows, minlength=size)
+    if listed or lengths.max() > 1:
+        return lists_of(lengths, items)
+    return items if len(items) == size else items.take(from_numpy(np.cumsum(lengths) - 1, lengths > 0))

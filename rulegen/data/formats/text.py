@@ -1,0 +1,98 @@
+"""A source as blocks of UTF-8 text with plain line ends."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from rulegen.core.errors import BadInput
+from rulegen.data.reading import Reading
+from rulegen.data.sources import Source
+
+MAX_ROW_BYTES = 64 << 20
+BOM = codecs.BOM_UTF8
+_REPLACEMENT = "\ufffd"
+_CONTROL = bytes([*range(9), *range(14, 27)])
+
+
+class Text:
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self.name = source.name
+        self._source = source
+        self._reading = reading
+        marked = source.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self._encoding = reading.options.encoding or ("utf-16" if marked else "utf-8")
+        try:
+            "".encode(self._encoding)
+        except LookupError:
+            raise BadInput(f"--encoding {self._encoding}: no such encoding. Try utf-8, cp1252 or utf-16-le.") from None
+        self._chunks = self._decoded()
+        self.sample = next(self._chunks, b"").removeprefix(BOM)  # the same whatever the batch size
+        if not self.sample.strip():
+            raise BadInput(f"{self.name}: the file is empty. Export it again, or leave it out.")
+        start = self.sample[:4096]
+        if len(start) - len(start.translate(None, _CONTROL)) > len(start) // 100:
+            raise BadInput(
+                f"{self.name}: this is binary data, not CSV, JSON, Parquet or a Zeek log. "
+                "Export the events in one of these or, if it is text, name its encoding with --encoding."
+            )
+
+    def chunks(self, skip: int = 0) -> Iterator[bytes]:
+        """The text after `skip` bytes of the sample, cut anywhere but inside a character."""
+        size = self._reading.options.batch_bytes
+        rest = self.sample[skip:].decode()
+        return chain((rest[start : start + size].encode() for start in range(0, len(rest), size)), self._chunks)
+
+    def blocks(self, skip: int = 0) -> Iterator[bytes]:
+        """Whole lines. Only the last block can lack its line end."""
+        rest = b""
+        for chunk in self.chunks(skip):
+            end = chunk.rfind(b"\n") + 1
+            if end:
+                yield b"".join([rest, memoryview(chunk)[:end]])
+                rest = chunk[end:]
+            else:
+                rest += chunk
+                self.limit_row(len(rest))
+        if rest:
+            yield rest
+
+    def limit_row(self, size: int) -> None:
+        if size > MAX_ROW_BYTES:
+            raise BadInput(
+                f"{self.name}: one row is longer than {MAX_ROW_BYTES >> 20} MB. "
+                "Look for a quote that is never closed, or export one event per line."
+            )
+
+    def _decoded(self) -> Iterator[bytes]:
+        decoder = codecs.getincrementaldecoder(self._encoding)("replace")
+        utf8 = codecs.lookup(self._encoding).name == "utf-8"
+        size, held, line_end = len(self._source.head), b"", None
+        while True:
+            chunk = raw = self._source.read(size)
+            if not (utf8 and raw.isascii() and not decoder.getstate()[0]):
+                chunk = self._transcoded(decoder, raw)
+            chunk, held = held + chunk, b""
+            if line_end is None:
+                line_end = rb"\r\n" if b"\n" in chunk else rb"\r\n?"
+            if b"\r" in chunk:
+                if raw and chunk.endswith(b"\r") and len(chunk) > 1:
+                    chunk, held = chunk[:-1], b"\r"
+                chunk = re.sub(line_end, b"\n", chunk)
+            if chunk:
+                yield chunk
+            if not raw:
+                return
+            size = self._reading.options.batch_bytes
+
+    def _transcoded(self, decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
+        try:
+            text = decoder.decode(raw, final=not raw)
+        except UnicodeError as error:
+            raise BadInput(f"{self.name}: not {self._encoding} ({error}). Name another with --encoding.") from error
+        if text.count(_REPLACEMENT) > raw.count(_REPLACEMENT.encode()):
+            self._reading.note(
+                f"{self.name}: bytes that are not {self._encoding} were replaced by {_REPLACEMENT}; "
+                "--encoding (cp1252, for one) reads them as written"
+            )
+        return text.encode()

@@ -1,0 +1,114 @@
+"""Text that spells numbers. Each cell is judged alone, so the answer does not depend on where a batch ends."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulegen.data.buffers import blanked, from_numpy, from_strings, text_bytes, to_numpy, validity
+from rulegen.data.kinds import beyond_exact
+
+# Missing among numbers; in a text field they are words like any other.
+PLACEHOLDERS = ("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "<na>",
+                "(empty)", "(null)", "\\n", "#n/a", "#div/0!", "#value!", "#num!")  # fmt: skip
+POINT, COMMA = ".", ","
+UNSETTLED = "?"  # the file has not shown its decimal mark: 1,234 could be either
+UNSETTLED_POINT = "??"  # and so could 1.234, as the file has semicolons
+
+_GROUP = "'\u2019\u00a0\u202f"
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+NUMBER = rf"[-+]?(?:\d+\.?\d*|\.\d+){_EXPONENT}"
+SPELLINGS = {
+    POINT: rf"[-+\u2212]?(?:[1-9]\d{{0,2}}(?:[,{_GROUP}]\d{{3}})+(?:\.\d+)?|(?:\d+\.?\d*|\.\d+){_EXPONENT})",
+    COMMA: rf"[-+\u2212]?(?:[1-9]\d{{0,2}}(?:\.\d{{3}}){{1,2}}|[1-9]\d{{0,2}}(?:\.\d{{3}})+,\d+"
+    rf"|[1-9]\d{{0,2}}(?:[ {_GROUP}]\d{{3}})+(?:,\d+)?|(?:\d+(?:,\d+)?|,\d+){_EXPONENT})",
+}
+SPELLINGS = {mark: pattern.replace(r"\u2212", "\u2212") for mark, pattern in SPELLINGS.items()}
+_INFINITY = r"[-+]?(?i:inf|infinity|nan)"
+_COULD_BE_NUMBER = re.compile("|".join([*SPELLINGS.values(), _INFINITY]))
+_PLACEHOLDERS = from_strings(PLACEHOLDERS)
+
+
+class UnclearDecimalMark(Exception):
+    """Holds a value that is a different number with each mark."""
+
+
+def as_numbers(text: pa.Array, mark: str | None = None, *, placeholders: bool = True) -> pa.Array | None:
+    """The numbers that the text spells, or None if any cell is something else, such as an id."""
+    first = text[int(validity(text).argmax())].as_py() if len(text) else None
+    if first is None:
+        return pa.nulls(len(text))
+    if not _COULD_BE_NUMBER.fullmatch(first) and first.strip().lower() not in PLACEHOLDERS:
+        return None
+    if placeholders:
+        text = without_placeholders(text)
+        if text.null_count == len(text):
+            return pa.nulls(len(text))
+    if mark is not None and (localised := _without_locale(text, mark)) is not text:
+        return None if localised is None else _parsed(localised)
+    return _parsed(text)
+
+
+def without_placeholders(text: pa.Array) -> pa.Array:
+    offsets, data = text_bytes(text)
+    odd = validity(text)
+    if len(data):
+        odd = odd & (~is_digit(data.take(offsets[1:] - 1)) | (offsets[1:] == offsets[:-1]))
+    if odd.any():
+        words = pc.ascii_lower(pc.ascii_trim_whitespace(text.filter(from_numpy(odd))))
+        odd[odd.copy()] = to_numpy(pc.is_in(words, value_set=_PLACEHOLDERS), bool)
+    return blanked(text, odd)
+
+
+def matching(text: pa.Array, pattern: str) -> np.ndarray:
+    return to_numpy(pc.match_substring_regex(text, f"^(?:{pattern})$"), bool, missing=False)
+
+
+def is_digit(characters: np.ndarray) -> np.ndarray:
+    return characters - np.uint8(ord("0")) < 10
+
+
+def _without_locale(text: pa.Array, mark: str) -> pa.Array | None:
+    """The text without thousands separators and with decimal points; the same object if it had neither."""
+    data = text_bytes(text)[1]
+    marked = (data <= ord(",")) | (data > 127)
+    if mark in (COMMA, UNSETTLED_POINT):
+        marked |= data == ord(".")
+    if not marked.any():
+        return text
+    other = validity(text) & ~matching(text, _INFINITY)
+    if mark in (UNSETTLED, UNSETTLED_POINT):
+        as_point, as_comma = matching(text, SPELLINGS[POINT]), matching(text, SPELLINGS[COMMA])
+        if not (as_point[other].all() or as_comma[other].all()):
+            return None
+        unclear = matching(text, r".*,.*" if mark == UNSETTLED else r".*,.*|[-+]?[1-9]\d{0,2}\.\d{3}")
+        if unclear.any():
+            raise UnclearDecimalMark(text[int(unclear.argmax())].as_py())
+        mark = POINT
+    if not matching(text, SPELLINGS[mark])[other].all():
+        return None
+    text = pc.replace_substring_regex(text, f"[{POINT if mark == COMMA else COMMA} {_GROUP}]", "")
+    return pc.replace_substring(pc.replace_substring(text, COMMA, POINT), "\u2212", "-")
+
+
+def _parsed(text: pa.Array) -> pa.Array | None:
+    offsets, data = text_bytes(text)
+    if not len(data):
+        return None
+    starts = offsets[:-1]
+    padded = (data.take(starts, mode="clip") == ord("0")) & (offsets[1:] - starts > 1)
+    if padded.any():
+        padded &= is_digit(data.take(starts + 1, mode="clip"))
+        if padded.any() and matching(text.filter(from_numpy(padded)), r"\d+").any():
+            return None
+    # Arrow would read 0x10 as an integer, so text with letters is only tried as floats.
+    integral = data.max() <= ord("9") and not (data == ord(".")).any()
+    for kind in (pa.int64(), pa.float64()) if integral else (pa.float64(),):
+        try:
+            numbers = text.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+        large = beyond_exact(numbers)
+        return None if large.any() and matching(text.filter(from_numpy(large)), r"[-+]?\d+").any() else numbers
+    return None

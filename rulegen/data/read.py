@@ -1,0 +1,115 @@
+"""Files, folders, standard input and DataFrames as typed tables."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import pyarrow as pa
+
+from rulegen.core.errors import BadInput
+from rulegen.core.progress import Progress, silent
+from rulegen.core.table import Table
+from rulegen.data.arrow import to_table
+from rulegen.data.buffers import table_of
+from rulegen.data.columns import narrowed, typed_column
+from rulegen.data.digest import column_digest
+from rulegen.data.formats import frames, read_source
+from rulegen.data.options import DEFAULTS, ReadOptions
+from rulegen.data.reading import Batch, Reading
+from rulegen.data.sources import Source, files_in, opened, unpacked
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Data", "Events", "ReadOptions", "read_batches", "read_events"]
+
+_One: TypeAlias = Union[str, os.PathLike[str], "pd.DataFrame", pa.Table]
+Data: TypeAlias = Union[_One, Sequence[_One]]  # noqa: UP007
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    arrow: pa.Table
+    table: Table
+    notes: list[str]
+    sources: list[str]  # base names
+    fingerprint: str  # of names and values, whatever file held them
+
+
+def read_batches(
+    data: Data,
+    *,
+    keep: Callable[[str], bool] | None = None,
+    options: ReadOptions = DEFAULTS,
+    notes: list[str] | None = None,
+    progress: Progress = silent,
+) -> Iterator[pa.Table]:
+    """Stream the events in flat memory, parsing the fields that `keep` accepts. Batches may differ in fields and types."""
+    reading = Reading(options, keep, [] if notes is None else notes)
+    for batch in _batches(data, reading, progress):
+        columns = {name: typed_column(name, [batch], reading) for name in batch.columns}
+        for name, column in columns.items():
+            if column.type in (pa.int64(), pa.float64()) and not reading.is_label(name):
+                reading.numeric[name] = column.type
+            elif column.null_count < len(column):
+                reading.numeric.pop(name, None)
+        yield table_of(columns, batch.rows)
+    reading.note_infinities()
+
+
+def read_events(data: Data, *, options: ReadOptions = DEFAULTS, progress: Progress = silent) -> Events:
+    """All the events as one table, with one type for each field."""
+    reading = Reading(options, None, [])
+    batches = list(_batches(data, reading, progress))
+    names = list(dict.fromkeys(name for batch in batches for name in batch.columns))
+    if not any(batch.ordered for batch in batches):
+        names.sort()
+
+    def finish(name: str) -> tuple[pa.ChunkedArray, bytes, list[str]]:
+        own = replace(reading, notes=[])  # so that notes come in the order of the fields
+        column = narrowed(typed_column(name, batches, own))
+        for batch in batches:
+            batch.columns.pop(name, None)
+        return column, column_digest(name, column), own.notes
+
+    columns, fingerprint = {}, hashlib.sha256()
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for name, (column, digest, notes) in zip(names, pool.map(finish, names), strict=True):
+            columns[name] = column
+            fingerprint.update(digest)
+            reading.notes += notes
+    reading.note_infinities()
+    arrow = table_of(columns, sum(batch.rows for batch in batches))
+    return Events(arrow, to_table(arrow), reading.notes, reading.sources, fingerprint.hexdigest()[:16])
+
+
+def _batches(data: Data, reading: Reading, progress: Progress) -> Iterator[Batch]:
+    inputs: list[Path | pa.Table | pd.DataFrame | None] = []
+    for one in data if isinstance(data, Sequence) and not isinstance(data, str) else [data]:
+        if isinstance(one, str | os.PathLike):
+            inputs += [None] if str(one) == "-" else files_in(Path(one))
+        else:
+            inputs.append(one)
+    if not inputs:
+        raise BadInput("No data was given. Name a file or folder, or - for standard input.")
+    sizes = [one.stat().st_size if isinstance(one, Path) else 0 for one in inputs]
+    total, done = sum(sizes), 0
+    for one, size in zip(inputs, sizes, strict=True):
+        if one is None or isinstance(one, Path):
+            reading.sources.append(one.name if one else "standard input")
+            with opened(one) as file:
+                for source in unpacked(Source(reading.sources[-1], file, on_disk=size > 0)):
+                    for batch in read_source(source, reading):
+                        progress("Reading", (done + file.tell()) / total if size else None)
+                        yield batch
+        else:
+            reading.sources.append(type(one).__name__)
+            yield from frames.read(one, reading)
+        done += size
+    progress("Reading", 1.0)

@@ -1,0 +1,48 @@
+"""What the readers of one pass over the data share."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from rulegen.core.names import plain_name
+from rulegen.data.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows as a format holds them. Text that spells numbers is still text."""
+
+    source: str
+    rows: int
+    columns: dict[str, pa.Array]
+    decimal_marks: Mapping[str, str] = field(default_factory=dict)  # only for text that a locale may have formatted
+    ordered: bool = True  # the fields of JSON objects have no order
+
+
+@dataclass
+class Reading:
+    options: ReadOptions
+    keep: Callable[[str], bool] | None
+    notes: list[str]
+    sources: list[str] = field(default_factory=list)
+    # Fields that earlier batches showed to be numbers, which a reader may parse as such at once.
+    numeric: dict[str, pa.DataType] = field(default_factory=dict)
+    infinities: Counter[str] = field(default_factory=Counter)
+    header_spellings: dict[str, str] = field(default_factory=dict)
+
+    def wants(self, name: str) -> bool:
+        return self.keep is None or self.keep(name)
+
+    def is_label(self, name: str) -> bool:
+        named = {plain_name(label.strip()).casefold() for label in self.options.verbatim}
+        return "label" in name.casefold() or plain_name(name).casefold() in named
+
+    def note(self, finding: str) -> None:
+        if finding not in self.notes:
+            self.notes.append(finding)
+
+    def note_infinities(self) -> None:
+        for name, count in sorted((+self.infinities).items()):
+            self.note(f"{count:,} {'infinity' if count == 1 else 'infinities'} in {name!r} treated as missing")

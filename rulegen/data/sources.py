@@ -1,0 +1,146 @@
+"""Paths and standard input as streams of bytes, with compression and archives taken off."""
+
+import lzma
+import re
+import shutil
+import sys
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from rulegen.core.errors import BadInput
+
+HEAD_BYTES = 256 << 10
+MAX_LAYERS = 4
+_CODECS = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",
+}
+_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError, pa.ArrowException)
+
+
+class Source:
+    """A named stream whose first bytes can be looked at before it is read."""
+
+    closed = False  # Arrow asks
+
+    def __init__(self, name: str, stream: Any, *, on_disk: bool = False) -> None:
+        self.name = name
+        self._stream = stream
+        self._on_disk = on_disk
+        self._unread = b""
+        self.head = self._unread = self.read(HEAD_BYTES)
+
+    def read(self, size: int = -1) -> bytes:
+        """Up to `size` bytes; none at the end."""
+        if self._unread:
+            data, self._unread = self._unread[:size], self._unread[size:]
+            return data
+        with _undamaged(self.name):
+            return self._stream.read(size)
+
+    def close(self) -> None:
+        """Whoever opened the stream closes it."""
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """The bytes as a file, for formats that keep their index at the end."""
+        if self._on_disk:
+            self._stream.seek(0)
+            yield self._stream
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(self, copy)
+            copy.seek(0)
+            yield copy
+
+
+def files_in(path: Path) -> list[Path]:
+    if not path.exists():
+        raise BadInput(f"{path}: no such file or folder. Check the path.")
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.rglob("*") if file.is_file() and not _hidden(file.relative_to(path).parts))
+    if not files:
+        raise BadInput(f"{path}: the folder has no files. Name a folder or file that holds events.")
+    return files
+
+
+@contextmanager
+def opened(path: Path | None) -> Iterator[IO[bytes]]:
+    """The file, or standard input for None."""
+    if path is None:
+        yield sys.stdin.buffer
+        return
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be opened ({error.strerror}). Check its permissions.") from error
+    with file:
+        yield file
+
+
+def unpacked(source: Source, layers: int = 0) -> Iterator[Source]:
+    """The plain streams inside the source, recognised by content."""
+    if layers > MAX_LAYERS:
+        raise BadInput(f"{source.name}: packed more than {MAX_LAYERS} layers deep. Unpack it first.")
+    codec = next((codec for magic, codec in _CODECS.items() if re.match(magic, source.head)), None)
+    if codec:
+        inside = iter([Source(source.name, pa.CompressedInputStream(pa.PythonFile(source, "r"), codec))])
+    elif source.head.startswith(b"\xfd7zXZ\0"):
+        inside = iter([Source(source.name, lzma.LZMAFile(source))])  # type: ignore[arg-type]
+    elif source.head.startswith((b"PK\3\4", b"PK\5\6")):
+        inside = _zip_members(source)
+    elif source.head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in source.head[:257]:
+        inside = _tar_members(source)
+    else:
+        yield source
+        return
+    member = None
+    for member in inside:
+        yield from unpacked(member, layers + 1)
+    if member is None:
+        raise BadInput(f"{source.name}: the archive has no files. Name one that holds events.")
+
+
+def _zip_members(source: Source) -> Iterator[Source]:
+    with source.seekable() as file, _undamaged(source.name), zipfile.ZipFile(file) as archive:
+        names = sorted(archive.namelist())
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            raise BadInput(f"{source.name}: this is a workbook or document. Save the sheet as CSV.")
+        for name in names:
+            if name.endswith("/") or _hidden(PurePosixPath(name).parts):
+                continue
+            try:
+                member = archive.open(name)
+            except RuntimeError as error:
+                raise BadInput(f"{source.name}: encrypted, or packed in an unusual way. Unpack it first.") from error
+            with member:
+                yield Source(f"{source.name}/{name}", member)
+
+
+def _tar_members(source: Source) -> Iterator[Source]:
+    with _undamaged(source.name), tarfile.open(fileobj=source, mode="r|") as archive:  # type: ignore[call-overload]
+        for member in archive:
+            if member.isfile() and not _hidden(PurePosixPath(member.name).parts):
+                yield Source(f"{source.name}/{member.name}", archive.extractfile(member))
+
+
+def _hidden(parts: tuple[str, ...]) -> bool:
+    return any(part.startswith(".") or part in ("__MACOSX", "_SUCCESS", "Thumbs.db") for part in parts)
+
+
+@contextmanager
+def _undamaged(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise BadInput(f"{name}: the file is cut off or damaged ({error}). Copy or export it again.") from error

@@ -1,0 +1,228 @@
+"""Times, however they are spelled, as seconds since 1970 in UTC."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulegen.core.errors import BadInput
+from rulegen.core.table import Column, Lists, Numbers
+from rulegen.data.buffers import blanked, from_numpy, from_strings, respelled, text_bytes, to_numpy, validity
+from rulegen.data.kinds import TICKS_PER_SECOND, plain
+from rulegen.data.numerals import NUMBER, matching, without_placeholders
+from rulegen.data.options import DEFAULTS, ReadOptions
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_PARTS = {
+    "Y": r"(?P<year>\d{4})",
+    "y": r"(?P<year>\d\d)",
+    "m": r"(?P<month>\d\d?)",
+    "b": rf"(?P<month_name>{'|'.join(_MONTHS)})[a-z]*\.?",
+    "d": r"(?P<day>\d\d?)",
+    "a": r"[a-z]{3,9}",
+    "H": r"(?P<hour>\d\d?)",
+    "M": r"(?P<minute>\d\d?)",
+    "S": r"(?P<second>\d\d?)",
+    "f": r"(?P<fraction>\d+)",
+    "p": r"(?P<half>[ap])\.?m\.?",
+    "z": r"(?:z|utc|gmt)?(?P<offset>[-+]\d\d?(?::?\d\d)?)|(?P<utc>z|utc|gmt)",
+    "%": "%",
+}
+_PARTS |= {"B": _PARTS["b"], "A": _PARTS["a"], "I": _PARTS["H"], "Z": _PARTS["z"], "e": _PARTS["d"]}
+_CLOCK = r"%H:%M(?::%S(?:[.,:]%f)?)?(?:\s*%p)?(?:\s*%z)?"
+_THEN_CLOCK = rf"(?:(?:[t_:-]|,?\s+(?:@\s+|at\s+)?){_CLOCK})?"
+_LAYOUTS = (
+    rf"%Y[-/.]%m[-/.]%d{_THEN_CLOCK}",  # ISO, Argus
+    rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)[-/.](?P<year>\d{{4}}|\d\d){_THEN_CLOCK}",  # CICFlowMeter
+    rf"(?:%a,?\s+)?%b\s+%d(?:st|nd|rd|th)?,?\s+%Y{_THEN_CLOCK}",  # Kibana
+    rf"(?:%a,?\s+)?%d\.?[-/ ]%b[-/ ](?P<year>\d{{4}}|\d\d){_THEN_CLOCK}",  # mail, web servers, spreadsheets
+    rf"(?:%a\s+)?%b\s+%d\s+{_CLOCK}\s+%Y",  # ctime
+    r"%Y(?P<month>\d\d)(?P<day>\d\d)[t_ -]?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?:\.%f)?%z?",
+)
+_COMPACT = (19700101000000, 21000101000000)  # 20270102055500 is a date: as milliseconds it would be in 2612
+
+
+def epoch_seconds(column: Column, field: str, options: ReadOptions = DEFAULTS) -> np.ndarray:
+    """float64 seconds, NaN where missing. Raises BadInput where a time could be read in two ways."""
+    if isinstance(column, Lists):
+        lengths = np.diff(column.offsets)
+        if lengths.max(initial=0) > 1:
+            raise BadInput(f"{field!r} holds several times in one event. Use a field that holds one.")
+        times = np.append(epoch_seconds(column.items, field, options), np.nan)
+        return times[np.where(lengths > 0, column.offsets[:-1], -1)]
+    if isinstance(column, Numbers):
+        return _from_numbers(column.values, field, options)
+    text = without_placeholders(pc.utf8_trim_whitespace(from_strings(column.values)))
+    return np.append(_from_text(text, field, options), np.nan)[column.codes]
+
+
+def in_zone(timestamps: pa.Array, options: ReadOptions) -> pa.Array:
+    """Arrow timestamps without a zone, placed in the user's. Of an hour that comes twice, the first is taken."""
+    if options.time_zone is None:
+        return timestamps
+    try:
+        return pc.assume_timezone(timestamps, options.time_zone, ambiguous="earliest", nonexistent="latest")
+    except pa.ArrowInvalid:
+        raise BadInput(f"--time-zone {options.time_zone}: no such zone. Give a name such as Europe/Prague.") from None
+
+
+def _from_numbers(values: np.ndarray, field: str, options: ReadOptions) -> np.ndarray:
+    if options.time_format in TICKS_PER_SECOND:
+        return values / TICKS_PER_SECOND[options.time_format]
+    present = ~np.isnan(values)
+    if present.any():
+        first = f"{values[present][0]:.0f}"
+        as_told = options.time_format and re.fullmatch(_pattern(_layout(options.time_format)), first)
+        if as_told or (_COMPACT[0] <= values[present].min() and values[present].max() < _COMPACT[1]):
+            digits = from_numpy(np.nan_to_num(values).astype(np.int64), present).cast(pa.string())
+            return _from_layouts(digits, field, options)
+    sizes = np.abs(values)
+    return values / np.select([sizes >= 1e17, sizes >= 1e14, sizes >= 1e11], [1e9, 1e6, 1e3], 1)
+
+
+def _from_text(text: pa.Array, field: str, options: ReadOptions) -> np.ndarray:
+    if text.null_count == len(text):
+        return np.full(len(text), np.nan)
+    if options.time_format is None:
+        for zone in (None, "UTC"):  # the fast path: ISO times that all have a zone, or all lack one
+            try:
+                text[:8].cast(pa.timestamp("ns", zone))
+                timestamps = text.cast(pa.timestamp("ns", zone))
+            except pa.ArrowInvalid:
+                continue
+            return to_numpy(plain(timestamps if zone else in_zone(timestamps, options)), np.float64)
+    numeric = matching(text, NUMBER)
+    seconds = _from_layouts(blanked(text, numeric), field, options)
+    epochs = to_numpy(text.filter(from_numpy(numeric)).cast(pa.float64()), np.float64)
+    seconds[numeric] = _from_numbers(np.where(np.isfinite(epochs), epochs, np.nan), field, options)
+    return seconds
+
+
+def _layout(time_format: str) -> str:
+    """A strptime pattern as one of our layouts."""
+    time_format = time_format.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
+    tokens = re.findall(r"%.?|\s+|.", time_format)
+    unknown = [token for token in tokens if token[0] == "%" and token[1:] not in _PARTS]
+    layout = "".join(token if token[0] == "%" else r"\s+" if token.isspace() else re.escape(token) for token in tokens)
+    if "%f" not in tokens:
+        layout = layout.replace("%S", r"%S(?:\.%f)?")
+    groups = [] if unknown else re.findall(r"\?P<(\w+)>", _pattern(layout))
+    if (
+        len(set(groups)) < len(groups)
+        or not {"year", "day"} <= set(groups)
+        or not {"month", "month_name"} & set(groups)
+    ):
+        raise BadInput(
+            f"--time-format {time_format!r}: give year, month and day once each, as in '%d/%m/%Y %H:%M:%S', using "
+            f"{' '.join('%' + letter for letter in _PARTS)}; or give an epoch's unit: s, ms, us or ns."
+        )
+    return layout
+
+
+def _pattern(layout: str) -> str:
+    return "(?i)^" + re.sub("%(.)", lambda match: f"(?:{_PARTS[match[1]]})", layout) + "$"
+
+
+def _from_layouts(text: pa.Array, field: str, options: ReadOptions) -> np.ndarray:
+    told = options.time_format not in (None, *TICKS_PER_SECOND)
+    seconds, left = np.full(len(text), np.nan), validity(text)
+    text = pc.replace_substring_regex(text, "[\u00a0\u202f]", " ") if text_bytes(text)[1].max(initial=0) > 127 else text
+    for layout in [_layout(options.time_format or "")] if told else _LAYOUTS:
+        rows = np.flatnonzero(left)
+        if not len(rows):
+            break
+        found = pc.extract_regex(text.take(from_numpy(rows)), _pattern(layout))
+        rows, found = rows[validity(found)], found.drop_null()
+        if len(rows):
+            parts = dict(zip(found.type.names, found.flatten(), strict=True))
+            seconds[rows] = _Times(parts, text.take(from_numpy(rows)), field).seconds(options)
+            left[rows] = False
+    if left.any():
+        value = text[int(left.argmax())].as_py()[:60]
+        cause = f"does not fit --time-format {options.time_format!r}" if told else "is not a time in a known spelling"
+        raise BadInput(
+            f"{value!r} in {field!r} {cause}. Give its layout with --time-format, as in '%d/%m/%Y %H:%M:%S'."
+        )
+    return seconds
+
+
+class _Times:
+    """The parts that one layout found in some times."""
+
+    def __init__(self, parts: dict[str, pa.Array], text: pa.Array, field: str) -> None:
+        self._parts, self._text, self._field = parts, text, field
+
+    def seconds(self, options: ReadOptions) -> np.ndarray:
+        year, (month, day), hour = self._number("year"), self._month_and_day(), self._hour()
+        year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
+        minute, second = self._number("minute"), self._number("second")
+        months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+        days = months.astype("datetime64[D]") + (day - 1)
+        wrong = (month < 1) | (month > 12) | (days.astype("datetime64[M]") != months)
+        wrong |= (hour > 23) | (minute > 59) | (second > 60)
+        self._refuse(wrong, "is not a real time. Mend it, or give its layout with --time-format")
+        clock = days.astype(np.int64) * 86400 + hour * 3600 + minute * 60 + second
+        local = to_numpy(in_zone(from_numpy(clock).cast(pa.timestamp("s")), options).cast(pa.int64()), np.int64)
+        zoned = self._has("offset") | self._has("utc")
+        return np.where(zoned, clock - self._offset(), local) + self._fraction()
+
+    def _month_and_day(self) -> tuple[np.ndarray, np.ndarray]:
+        if "month_name" in self._parts:
+            month = pc.index_in(pc.ascii_lower(self._parts["month_name"]), value_set=from_strings(_MONTHS))
+            return to_numpy(month, np.int64, missing=-1) + 1, self._number("day")
+        if "month" in self._parts:
+            return self._number("month"), self._number("day")
+        first, following = self._number("first"), self._number("next")
+        if (first > 12).any() or matching(self._parts["mark"], r"\.").all():
+            return following, first
+        if not (following > 12).any():
+            self._refuse(
+                first != following,
+                "could have the day or the month first. Say which with --time-format, as in '%d/%m/%Y %H:%M:%S'",
+            )
+        return first, following
+
+    def _hour(self) -> np.ndarray:
+        hour, halved = self._number("hour"), self._has("half")
+        # CICFlowMeter writes such dates with a 12-hour clock, and drops the AM or PM.
+        if "first" in self._parts and not halved.any() and ((hour >= 1) & (hour <= 12)).all():
+            self._refuse(
+                ~matching(self._parts["mark"], r"\."),
+                "may be on a 12-hour clock without AM or PM, as no hour is past 12. "
+                "To take the hours as written, give --time-format, as in '%d/%m/%Y %H:%M:%S'",
+            )
+        if not halved.any():
+            return hour
+        return np.where(halved & (hour <= 12), hour % 12 + 12 * matching(self._parts["half"], "[pP]"), hour)
+
+    def _offset(self) -> np.ndarray | int:
+        if not self._has("offset").any():
+            return 0
+
+        def as_seconds(offset: str) -> str:
+            digits = offset[1:].replace(":", "")
+            hours, minutes = (digits, "0") if len(digits) <= 2 else (digits[:-2], digits[-2:])
+            return f"{offset[:1].strip('+')}{int(hours or 0) * 3600 + int(minutes) * 60}"
+
+        return to_numpy(respelled(self._parts["offset"], as_seconds).cast(pa.int64()), np.int64)
+
+    def _fraction(self) -> np.ndarray | int:
+        if not self._has("fraction").any():
+            return 0
+        digits = pc.utf8_rpad(pc.utf8_slice_codeunits(self._parts["fraction"], 0, 9), 9, "0")
+        return to_numpy(digits.cast(pa.int64()), np.int64) / 1e9
+
+    def _has(self, part: str) -> np.ndarray:
+        if part not in self._parts:
+            return np.zeros(len(self._text), bool)
+        return np.diff(text_bytes(self._parts[part])[0]) > 0
+
+    def _number(self, part: str) -> np.ndarray:
+        if part not in self._parts:
+            return np.zeros(len(self._text), np.int64)
+        return to_numpy(blanked(self._parts[part], ~self._has(part)).cast(pa.int64()), np.int64, missing=0)
+
+    def _refuse(self, rows: np.ndarray, cause: str) -> None:
+        if rows.any():
+            raise BadInput(f"{self._text[int(rows.argmax())].as_py()!r} in {self._field!r} {cause}.")
