@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from rulegen.mining.candidates import Bound, Levels, Presence, Test
 
+Rule = tuple[Test, ...]
 
-def merged(tests: Iterable[Test]) -> tuple[Test, ...]:
+
+def merged(tests: Iterable[Test]) -> Rule:
     """The same conjunction in a fixed order, with at most one bound a side and one list per feature."""
     by_feature: dict[int, list[Test]] = defaultdict(list)
     for test in tests:

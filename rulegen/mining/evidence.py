@@ -6,11 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rulegen.mining.candidates import MAX_TESTS, Candidate, Test, passes, size
-from rulegen.mining.conjunctions import merged
+from rulegen.mining.conjunctions import Rule, merged
 from rulegen.mining.forest import row_weights
 from rulegen.mining.training import TrainingSet
-
-Rule = tuple[Test, ...]
 
 BENIGN_ROWS = 12_288
 ROWS_PER_CLASS = 768
@@ -41,10 +39,13 @@ class Evidence:
         for test in tests:
             bits = known.get(test)
             if bits is None:
-                packed = np.packbits(passes(test, self.values[label]), bitorder="little")
-                bits = known[test] = int.from_bytes(packed.tobytes(), "little")
+                bits = known[test] = as_bits(passes(test, self.values[label]))
             result &= bits
         return result
+
+    def per_class(self, total: int, least: int, most: int) -> int:
+        """A class's share of some work, so that time grows slowly with the number of classes."""
+        return max(least, min(most, total // len(self.attacks)))
 
     def precision(self, rule: Rule, attack: int) -> float:
         caught, false_hits = self.hits(rule, attack).bit_count(), self.hits(rule, 0).bit_count()
@@ -86,7 +87,7 @@ class Evidence:
         scored = [(caught, false_hits.bit_count() * worth, rule) for (caught, false_hits), rule in distinct.items()]
         # F0.5, which counts precision above recall.
         scored.sort(key=lambda entry: -entry[0].bit_count() / (entry[0].bit_count() + entry[1] + total / 4))
-        limit = max(2, min(_MAX_PER_CLASS, MAX_CANDIDATES // len(self.attacks)))
+        limit = self.per_class(MAX_CANDIDATES, 2, _MAX_PER_CLASS)
         covers = [rule for cost in _FALSE_HIT_COSTS for rule in _cover(scored, cost, limit // 2)]
         ranked = list(dict.fromkeys(covers + [rule for _, _, rule in scored]))
         return [Candidate(rule, attack, method) for rule in ranked[:limit]]
@@ -94,6 +95,18 @@ class Evidence:
     def _benign_worth(self, attack: int) -> float:
         """How many sampled rows of the class weigh as much as one sampled benign row."""
         return float(self.mass[0] / len(self.rows[0]) * len(self.rows[attack]) / self.mass[attack])
+
+
+def as_bits(mask: np.ndarray) -> int:
+    """Entry i as bit i of an integer."""
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def level_counts(training: TrainingSet, feature: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """(classes, levels + 1) for a code. The last column holds other and missing values."""
+    width = len(training.features[feature].levels) + 1
+    cells = training.classes.astype(np.intp) * width + np.fmin(training.values[:, feature], width - 1).astype(np.intp)
+    return np.bincount(cells, weights, len(training.class_names) * width).reshape(-1, width)
 
 
 def draw_rows(rows: np.ndarray, weights: np.ndarray, limit: int, random: np.random.Generator) -> np.ndarray:

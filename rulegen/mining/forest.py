@@ -87,13 +87,18 @@ class TrainedForest:
             low=np.select(kinds, [-np.inf, rounded, LARGEST], level - 0.5).astype(np.float32),
             high=np.select(kinds, [np.inf, numbers_high, np.inf], level + 0.5).astype(np.float32),
             inside=np.where(leaf, np.arange(len(leaf)), right + np.repeat(roots, sizes)).astype(np.uint32),
-            attack_share=np.where(leaf, self._joined("value")[:, 0, -1], 0.0),
+            attack_share=np.where(leaf, self.node_share, 0.0),
         )
 
     @cached_property
     def column(self) -> np.ndarray:
         """Per stored node, the column that it splits on. Zero at leaves."""
         return np.maximum(self._joined("feature"), 0)
+
+    @cached_property
+    def node_share(self) -> np.ndarray:
+        """Per stored node, the share of attacks among the draws that reached it."""
+        return self._joined("value")[:, 0, -1].copy()
 
     @cached_property
     def cover(self) -> np.ndarray:

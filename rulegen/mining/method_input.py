@@ -41,7 +41,7 @@ class MethodInput:
     @cached_property
     def attributions(self) -> Attributions:
         sampled = self.evidence.rows
-        per_class = np.clip(_EXPLAINED_ATTACK_ROWS // len(self.evidence.attacks), *_EXPLAINED_PER_CLASS)
+        per_class = self.evidence.per_class(_EXPLAINED_ATTACK_ROWS, *_EXPLAINED_PER_CLASS)
         rows = np.concatenate([sampled[label][: per_class if label else _EXPLAINED_BENIGN_ROWS] for label in sampled])
         return Attributions(rows, tree_shap(self.forest, self.training.values[rows]))
 

@@ -13,8 +13,7 @@ from statistics import median_low
 import numpy as np
 
 from rulegen.mining.candidates import Bound, Candidate, Test
-from rulegen.mining.conjunctions import merged
-from rulegen.mining.evidence import Rule
+from rulegen.mining.conjunctions import Rule, merged
 from rulegen.mining.method_input import MethodInput
 from rulegen.mining.tree_walk import reached_leaves
 
@@ -25,7 +24,7 @@ _PATHS_PER_CLASS = (16, 64)
 
 def propose(given: MethodInput) -> list[Candidate]:
     evidence, candidates = given.evidence, []
-    count = int(np.clip(_PATHS // len(evidence.attacks), *_PATHS_PER_CLASS))
+    count = evidence.per_class(_PATHS, *_PATHS_PER_CLASS)
     for attack in evidence.attacks:
         paths = [merged(given.splits.path(leaf)) for leaf in _busiest_leaves(given, attack, count)]
         rules = [rule for path in paths for rule in evidence.grow(path, attack)]
@@ -41,7 +40,7 @@ def _busiest_leaves(given: MethodInput, attack: int, count: int) -> list[int]:
     index = index.reshape(reached.shape)
     purity, row_worth = stored.attack_share[leaves] ** 2, np.ones(reached.shape)
     chosen = []
-    for _ in range(min(count, np.count_nonzero(purity))):
+    for _ in range(min(count, int(np.count_nonzero(purity)))):
         best = np.argmax(np.bincount(index.ravel(), row_worth.ravel()) * purity)
         chosen.append(int(leaves[best]))
         purity[best] = 0

@@ -1,8 +1,9 @@
 """The paper's baseline: rules from correlation and means, without the forest (Uccello et al., Eq. 2 to 9).
 
-Each class is taken with the benign rows alone, as the paper's data has one attack. Departures: a field that falls
-with the attack is bounded from above; `>` stands for `>=`; Eq. 7's k, which the paper finds by trial and error, is
-the best of a grid on training rows; a code, which has no mean, is tested for its most correlated level.
+Each class is taken with the benign rows alone, as the paper's data has one attack. Departures: the field that falls
+most with the attack also gets a rule, bounded from above; `>` stands for `>=`; Eq. 7's k, which the paper finds by
+trial and error, is the best of a grid on training rows; a code, which has no mean, is tested for its most correlated
+level.
 """
 
 from dataclasses import dataclass
@@ -13,13 +14,12 @@ import numpy as np
 from rulegen.core.derived import Derived
 from rulegen.core.features import Feature
 from rulegen.mining.candidates import Bound, Candidate, Levels, Test
-from rulegen.mining.conjunctions import merged
-from rulegen.mining.evidence import Evidence, Rule
+from rulegen.mining.conjunctions import Rule, merged
+from rulegen.mining.evidence import Evidence, level_counts
 from rulegen.mining.forest import row_weights
 from rulegen.mining.method_input import MethodInput
 from rulegen.mining.training import TrainingSet
 
-FIELDS = 3
 K_GRID = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 
 
@@ -42,9 +42,9 @@ def propose(given: MethodInput) -> list[Candidate]:
     candidates = []
     for attack in evidence.attacks:
         fields = [by_class[attack] for by_class in described if attack in by_class]
-        fields.sort(key=lambda field: -abs(field.correlation))
+        fields.sort(key=lambda field: -field.correlation)
         plain = [field for field in fields if field.feature not in ratios]
-        rules: list[Rule] = [(_mean_test(field),) for field in plain[:FIELDS]]
+        rules: list[Rule] = [(_mean_test(field),) for field in plain[:2] + plain[-1:]]
         rules += _sigma_pair([field for field in plain if field.level is None], evidence, attack)
         rules += [
             (Bound(field.feature, field.correlation > 0, field.attack_mean),)
@@ -68,7 +68,7 @@ def _sigma_pair(numbers: list[_Field], evidence: Evidence, attack: int) -> list[
     """Eq. 5: the field that rises most with the attack is over k sigma, and the one that falls most is under it."""
     if len(numbers) < 2:
         return []
-    falling, *_, rising = sorted(numbers, key=lambda field: field.correlation)
+    rising, *_, falling = numbers
     pairs = [
         merged([Bound(rising.feature, True, k * rising.sigma), Bound(falling.feature, False, k * falling.sigma)])
         for k in K_GRID
@@ -98,10 +98,9 @@ def _describe(training: TrainingSet, index: int, weights: np.ndarray) -> dict[in
             np.bincount(classes, part, labels)[:, None] for part in (weights, weights * scaled, weights * scaled**2)
         )
     else:
-        scale, named = 1.0, len(feature.levels)
-        cells = classes * (named + 1) + np.where(known, column, named).astype(np.intp)
-        counts = np.bincount(cells, weights, labels * (named + 1)).reshape(labels, named + 1)
-        mass, sums, squares = counts.sum(axis=1, keepdims=True), counts[:, :named], counts[:, :named]
+        scale, counts = 1.0, level_counts(training, index, weights)
+        mass = counts.sum(axis=1, keepdims=True)
+        sums = squares = counts[:, 1:2] if feature.kind == "flag" else counts[:, :-1]
     if not sums.size:
         return {}
     with np.errstate(all="ignore"):
@@ -114,10 +113,10 @@ def _describe(training: TrainingSet, index: int, weights: np.ndarray) -> dict[in
     return {
         attack: _Field(
             index,
-            None if feature.kind == "number" else level,
+            {"number": None, "code": level, "flag": int(correlation[attack, level] > 0)}[feature.kind],
             float(correlation[attack, level]),
             *(float(statistic[attack, level]) * scale for statistic in (mean, class_mean, sigma)),
         )
         for attack, level in enumerate(correlation.argmax(axis=1).tolist())
-        if correlation[attack, level] > 0 or (correlation[attack, level] < 0 and feature.kind == "number")
+        if correlation[attack, level] > 0 or (correlation[attack, level] < 0 and feature.kind != "code")
     }

@@ -1,0 +1,147 @@
+"""The Explainer: trees that part one attack row from random benign rows (Kopp, Pevný and Holeňa).
+
+Each split is the one that leaves the fewest benign rows beside the attack row, and the path is a rule. As in the
+source, rules under 80% precision on training rows are dropped. Departures: rows are explained until the class is
+covered or a limit is reached, not all; a path stops at five tests; each threshold then moves to the middle of the gap
+between the row and the nearest benign row that it alone keeps out; a class with no precise rule keeps its best.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from rulegen.core.features import Feature
+from rulegen.mining.candidates import MAX_TESTS, Bound, Candidate, Levels, Presence, Test
+from rulegen.mining.conjunctions import Rule, merged
+from rulegen.mining.method_input import MethodInput
+
+MIN_PRECISION = 0.8
+_BENIGN_ROWS = 2000  # per tree
+_TREES_PER_ROW = 3
+_ROWS = 108  # over all classes
+_ROWS_PER_CLASS = (6, 48)
+
+# What a split may do with a feature, given the attack row's value.
+_NOTHING, _EQUAL, _BOUND = 0, 1, 2
+
+
+def propose(given: MethodInput, positive_evidence: bool | None = None) -> list[Candidate]:
+    """With `positive_evidence`, rules say only that items are present and codes equal a value.
+
+    By default that holds for yes/no items, while other features take any test.
+    """
+    evidence, features, candidates = given.evidence, given.training.features, []
+    benign = np.ascontiguousarray(evidence.values[0].T)
+    for attack in evidence.attacks:
+        rows, random = evidence.values[attack], given.random(attack)
+        waiting = evidence.hits((), attack)
+        rules: list[Rule] = []
+        precise: list[Rule] = []
+        for _ in range(evidence.per_class(_ROWS, *_ROWS_PER_CLASS)):
+            if not waiting:
+                break
+            first = waiting & -waiting
+            waiting ^= first
+            row = rows[first.bit_length() - 1].copy()  # contiguous, so that one compiled form serves
+            uses = np.array([_use(*pair, positive_evidence) for pair in zip(features, row.tolist(), strict=True)])
+            for _ in range(_TREES_PER_ROW):
+                rule = _tree(row, uses, benign, random)
+                rules.append(rule)
+                if rule and evidence.precision(rule, attack) >= MIN_PRECISION:
+                    precise.append(rule)
+                    waiting &= ~evidence.hits(rule, attack)
+        candidates += (
+            evidence.shortlist(precise, attack, "explainer") or evidence.shortlist(rules, attack, "explainer")[:3]
+        )
+    return candidates
+
+
+def _use(feature: Feature, value: float, positive_evidence: bool | None) -> int:
+    if feature.kind == "flag" and positive_evidence is not False:
+        return _EQUAL if value == 1 else _NOTHING
+    if math.isnan(value):
+        return _NOTHING if positive_evidence else _EQUAL
+    if feature.kind == "number":
+        return _NOTHING if positive_evidence else _BOUND
+    return _EQUAL if value < len(feature.levels) else _NOTHING
+
+
+def _tree(row: np.ndarray, uses: np.ndarray, benign: np.ndarray, random: np.random.Generator) -> Rule:
+    # The benign rows are in random order, so any stretch of them is a random sample.
+    size = min(_BENIGN_ROWS, benign.shape[1])
+    start = int(random.integers(benign.shape[1] - size + 1))
+    order = random.permutation(np.flatnonzero(uses))  # breaks ties between splits
+    path = np.zeros((MAX_TESTS, 3))
+    length = _isolate(row, uses, order, benign, start, np.empty(size, dtype=np.uint32), path)
+    return merged(_test(int(feature), side, cut, row) for feature, side, cut in path[:length].tolist())
+
+
+def _test(feature: int, side: float, cut: float, row: np.ndarray) -> Test:
+    if side:
+        return Bound(feature, side > 0, cut) if math.isfinite(cut) else Presence(feature, True)
+    return Presence(feature, False) if math.isnan(row[feature]) else Levels(feature, (int(row[feature]),))
+
+
+@njit(cache=True, nogil=True)
+def _isolate(
+    row: np.ndarray,
+    uses: np.ndarray,
+    order: np.ndarray,
+    benign: np.ndarray,
+    start: int,
+    beside: np.ndarray,
+    path: np.ndarray,
+) -> int:
+    """Fills `path` with (feature, side, threshold), where side 1 is above, -1 below and 0 equal. Returns its length."""
+    size = left = len(beside)
+    for index in range(size):
+        beside[index] = start + index
+    length = 0
+    while left and length < len(path):
+        fewest = left
+        for feature in order:
+            value, column = row[feature], benign[feature]
+            above = below = equal = 0
+            for index in range(left):
+                other = column[beside[index]]
+                above += other >= value
+                below += other <= value
+                equal += _stays(other, value, 0)
+            for side, count in ((1, above), (-1, below), (0, equal)):
+                if count < fewest and (side != 0) == (uses[feature] == _BOUND):
+                    fewest, path[length, 0], path[length, 1] = count, feature, side
+        if fewest == left:
+            break
+        feature, kept = int(path[length, 0]), 0
+        path[length, 2] = row[feature]
+        for index in range(left):
+            beside[kept] = beside[index]
+            kept += _stays(benign[feature, beside[index]], row[feature], path[length, 1])
+        left, length = kept, length + 1
+    for step in range(length):
+        feature, sign = int(path[step, 0]), path[step, 1]
+        if sign == 0:
+            continue
+        # With the sign folded in, every bound is a lower one.
+        value, nearest, farthest = sign * row[feature], -np.inf, np.inf
+        for index in range(start, start + size):
+            other = sign * benign[feature, index]
+            farthest = other if other < farthest else farthest
+            if nearest < other < value:
+                alone = True
+                for rest in range(length):
+                    if rest != step and not _stays(benign[int(path[rest, 0]), index], path[rest, 2], path[rest, 1]):
+                        alone = False
+                nearest = other if alone else nearest
+        if nearest == -np.inf and farthest < value:
+            nearest = farthest
+        path[step, 2] = sign * (nearest / 2 + value / 2)
+    return length
+
+
+@njit
+def _stays(other: float, value: float, side: float) -> bool:
+    if side == 0:
+        return (other == value) | ((other != other) & (value != value))
+    return side * other >= side * value
