@@ -38,12 +38,15 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(kind)
 
 
 def beyond_exact(numbers: pa.Array) -> np.ndarray:
     """Which values are finite, yet too large for float64 to hold every digit."""
-    sizes = np.abs(to_numpy(numbers, np.float64))
+    values = to_numpy(numbers, np.int64 if numbers.type == pa.int64() else np.float64, missing=0)
+    if values.min(initial=0) > -EXACT_INTEGERS and values.max(initial=0) < EXACT_INTEGERS:
+        return np.zeros(len(values), bool)
+    sizes = np.abs(values.astype(np.float64))
     return (sizes >= EXACT_INTEGERS) & (sizes != np.inf)
 
 

@@ -8,7 +8,7 @@ class ReadOptions:
     encoding: str | None = None  # None is UTF-8, or UTF-16 behind its byte-order mark
     delimiter: str | None = None  # None takes it from the first lines
     decimal: str | None = None  # "." or ","; None takes it from the first lines
-    time_format: str | None = None  # a strptime pattern, or an epoch's unit: s, ms, us or ns
+    time_format: str | None = None  # a strptime pattern, or an epoch's unit: s, ms, us, ns or days
     time_zone: str | None = None  # of times that name none; None is UTC
     verbatim: tuple[str, ...] = ()  # label fields, in which "-" and "None" are values
     batch_bytes: int = 8 << 20

@@ -50,7 +50,7 @@ def read_batches(
     notes: list[str] | None = None,
     progress: Progress = silent,
 ) -> Iterator[pa.Table]:
-    """Stream the events in flat memory, parsing the fields that `keep` accepts. Batches may differ in fields and types."""
+    """Stream the fields that `keep` accepts, in flat memory. Batches may differ in fields and types."""
     reading = Reading(options, keep, [] if notes is None else notes)
     for batch in _batches(data, reading, progress):
         columns = {name: typed_column(name, [batch], reading) for name in batch.columns}

@@ -96,7 +96,7 @@ def unpacked(source: Source, layers: int = 0) -> Iterator[Source]:
     if codec:
         inside = iter([Source(source.name, pa.CompressedInputStream(pa.PythonFile(source, "r"), codec))])
     elif source.head.startswith(b"\xfd7zXZ\0"):
-        inside = iter([Source(source.name, lzma.LZMAFile(source))])  # type: ignore[arg-type]
+        inside = iter([Source(source.name, lzma.LZMAFile(source))])  # type: ignore[arg-type]  # noqa: SIM115
     elif source.head.startswith((b"PK\3\4", b"PK\5\6")):
         inside = _zip_members(source)
     elif source.head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in source.head[:257]:
@@ -109,6 +109,10 @@ def unpacked(source: Source, layers: int = 0) -> Iterator[Source]:
         yield from unpacked(member, layers + 1)
     if member is None:
         raise BadInput(f"{source.name}: the archive has no files. Name one that holds events.")
+
+
+def damaged(name: str, error: Exception) -> BadInput:
+    return BadInput(f"{name}: the file is cut off or damaged ({str(error).strip()}). Copy or export it again.")
 
 
 def _zip_members(source: Source) -> Iterator[Source]:
@@ -143,4 +147,4 @@ def _undamaged(name: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        raise BadInput(f"{name}: the file is cut off or damaged ({error}). Copy or export it again.") from error
+        raise damaged(name, error) from error

@@ -40,6 +40,8 @@ _LAYOUTS = (
     rf"(?:%a\s+)?%b\s+%d\s+{_CLOCK}\s+%Y",  # ctime
     r"%Y(?P<month>\d\d)(?P<day>\d\d)[t_ -]?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?:\.%f)?%z?",
 )
+_SPREADSHEET_1970 = 25569
+_SPREADSHEET_DAYS = (40179, 51136)  # 2010 to 2040
 _COMPACT = (19700101000000, 21000101000000)  # 20270102055500 is a date: as milliseconds it would be in 2612
 
 
@@ -71,10 +73,19 @@ def _from_numbers(values: np.ndarray, field: str, options: ReadOptions) -> np.nd
     if options.time_format in TICKS_PER_SECOND:
         return values / TICKS_PER_SECOND[options.time_format]
     present = ~np.isnan(values)
+    if options.time_format == "days":
+        clock = np.rint(np.nan_to_num(values - _SPREADSHEET_1970) * 86_400_000).astype(np.int64)
+        return to_numpy(plain(in_zone(from_numpy(clock, present).cast(pa.timestamp("ms")), options)), np.float64)
     if present.any():
+        low, high = values[present].min(), values[present].max()
+        if _SPREADSHEET_DAYS[0] <= low and high < _SPREADSHEET_DAYS[1]:
+            raise BadInput(
+                f"{low:.11g} in {field!r} could be seconds, or a spreadsheet's count of days. "
+                "Say which with --time-format s or --time-format days."
+            )
         first = f"{values[present][0]:.0f}"
         as_told = options.time_format and re.fullmatch(_pattern(_layout(options.time_format)), first)
-        if as_told or (_COMPACT[0] <= values[present].min() and values[present].max() < _COMPACT[1]):
+        if as_told or (_COMPACT[0] <= low and high < _COMPACT[1]):
             digits = from_numpy(np.nan_to_num(values).astype(np.int64), present).cast(pa.string())
             return _from_layouts(digits, field, options)
     sizes = np.abs(values)
@@ -115,7 +126,7 @@ def _layout(time_format: str) -> str:
     ):
         raise BadInput(
             f"--time-format {time_format!r}: give year, month and day once each, as in '%d/%m/%Y %H:%M:%S', using "
-            f"{' '.join('%' + letter for letter in _PARTS)}; or give an epoch's unit: s, ms, us or ns."
+            f"{' '.join('%' + letter for letter in _PARTS)}; or give an epoch's unit: s, ms, us, ns or days."
         )
     return layout
 
@@ -125,7 +136,7 @@ def _pattern(layout: str) -> str:
 
 
 def _from_layouts(text: pa.Array, field: str, options: ReadOptions) -> np.ndarray:
-    told = options.time_format not in (None, *TICKS_PER_SECOND)
+    told = options.time_format not in (None, "days", *TICKS_PER_SECOND)
     seconds, left = np.full(len(text), np.nan), validity(text)
     text = pc.replace_substring_regex(text, "[\u00a0\u202f]", " ") if text_bytes(text)[1].max(initial=0) > 127 else text
     for layout in [_layout(options.time_format or "")] if told else _LAYOUTS:

@@ -33,11 +33,10 @@ class Rows:
     quoted: bool
     reading: Reading
 
-    def parse(self, block: bytes, line: int, *, typed: bool = True) -> tuple[int, dict[str, pa.Array]]:
-        """The number of rows and the wanted columns of a block that starts at `line`."""
+    def columns(self, block: bytes, line: int, table: pa.Table | None) -> tuple[int, dict[str, pa.Array]]:
+        """The number of rows and the wanted columns of a block that starts at `line`, given its `fast_table`."""
         if not block.lstrip(b"\n"):
             return 0, {}
-        table = self._with_numbers(block) if typed else None
         if table is None:
             table = self._as_text(block, line)
         named = []
@@ -46,14 +45,13 @@ class Rows:
             named.append((name, unset_as_missing(_trimmed(column), name, self.reading)))
         return table.num_rows, without_twins(named, self.source, self.reading)
 
-    @cached_property
-    def _wanted(self) -> list[int]:
-        return [position for position, name in enumerate(self.names) if self.reading.wants(name)]
+    def numeric(self) -> dict[str, pa.DataType]:
+        """The wanted columns that have been numbers so far, by position."""
+        known = self.reading.numeric
+        return {str(at): known[self.names[at]] for at in self._wanted if self.names[at] in known}
 
-    def _with_numbers(self, block: bytes) -> pa.Table | None:
-        """The fast path: fields that were numbers so far are parsed as such, where that gives the same answer."""
-        numeric = self.reading.numeric
-        types = {str(at): numeric[self.names[at]] for at in self._wanted if self.names[at] in numeric}
+    def fast_table(self, block: bytes, types: dict[str, pa.DataType]) -> pa.Table | None:
+        """The block with these columns parsed as numbers at once, or None where that could change the answer."""
         if not types or _has_padded_or_hex(block, self.delimiter):
             return None
         try:
@@ -66,6 +64,10 @@ class Rows:
                 return None
             table = table.set_column(table.schema.get_field_index(name), name, numbers)
         return table
+
+    @cached_property
+    def _wanted(self) -> list[int]:
+        return [position for position, name in enumerate(self.names) if self.reading.wants(name)]
 
     def _as_text(self, block: bytes, line: int) -> pa.Table:
         try:

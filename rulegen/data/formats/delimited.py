@@ -1,21 +1,23 @@
 """CSV, TSV and their kin, as tools and spreadsheets save them."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 
 from rulegen.core.errors import BadInput
 from rulegen.data.formats import zeek
 from rulegen.data.formats.cells import RaggedRow, Rows
+from rulegen.data.formats.clutter import QUOTED, Clutter
 from rulegen.data.formats.dialect import Dialect, decimal_marks, find_dialect
-from rulegen.data.formats.text import BOM, MAX_ROW_BYTES, Text
+from rulegen.data.formats.text import MAX_ROW_BYTES, Text
 from rulegen.data.numerals import POINT, UNSETTLED
 from rulegen.data.reading import Batch, Reading
 
 _UNNAMED = "Unnamed: "  # as pandas has it, so that a file and its DataFrame agree
-_QUOTED = rb'"(?:[^"]++|"")*+"'
-_NFDUMP_SUMMARY = rb"Summary|flows,bytes,packets,.*|\d+(?:,\d+){5}"
 
 
 def recognises(start: bytes) -> bool:
@@ -31,21 +33,16 @@ def read(text: Text, reading: Reading) -> Iterator[Batch]:
         reading.note(f"{text.name}: the header is line {first + 1}; the lines above it were skipped")
     names = _field_names(dialect.header, reading)
     marks = dict(zip(names, decimal_marks(text, dialect, reading.options), strict=True))
-    typed = set(marks.values()) <= {POINT, UNSETTLED}
     rows = Rows(text.name, names, dialect.delimiter, dialect.quoted, reading)
-    clutter = _Clutter(text.name, dialect, b"\n".join(lines[first:]), reading)
+    clutter = Clutter(text.name, dialect, b"\n".join(lines[first:]), reading)
     zeek_types = zeek.USUAL_TYPES if "id.orig_h" in names else {}
-    line, previous = after + 1, b""
-    for block in _whole_rows(text, dialect, skip=sum(len(one) + 1 for one in lines)):
-        line_ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        if dialect.delimiter == " ":
-            block = _single_spaced(block)
-        if dialect.delimiter == " " or clutter.may_be_in(block, line_ends):
-            block = clutter.removed(block)
+    blocks = _numbered(_whole_rows(text, dialect, skip=sum(len(one) + 1 for one in lines)), after + 1, clutter)
+    plain_numbers, previous = set(marks.values()) <= {POINT, UNSETTLED}, b""
+    for block, line, table in _parsed_ahead(blocks, rows, plain_numbers):
         try:
-            count, columns = rows.parse(block, line, typed=typed)
+            count, columns = rows.columns(block, line, table)
         except RaggedRow:
-            count, columns = rows.parse(clutter.removed(block), line, typed=typed)
+            count, columns = rows.columns(clutter.removed(block), line, None)
         if count and not block.endswith(b"\n") and reading.is_label(names[-1]):
             _refuse_cut_label(text.name, block, text.sample + previous, dialect.delimiter.encode())
         for name, column in list(columns.items()):
@@ -54,7 +51,31 @@ def read(text: Text, reading: Reading) -> Iterator[Batch]:
             elif name in zeek_types:
                 columns[name] = zeek.decoded(column, zeek_types[name])
         yield Batch(text.name, count, columns, {name: mark for name, mark in marks.items() if name not in zeek_types})
-        line, previous = line + len(line_ends), block
+        previous = block
+
+
+def _numbered(blocks: Iterator[bytes], line: int, clutter: Clutter) -> Iterator[tuple[bytes, int]]:
+    """The blocks without their clutter, each with the number of its first line."""
+    for block in blocks:
+        line_ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        yield clutter.removed(block) if clutter.may_be_in(block, line_ends) else block, line
+        line += len(line_ends)
+
+
+def _parsed_ahead(
+    blocks: Iterator[tuple[bytes, int]], rows: Rows, plain_numbers: bool
+) -> Iterator[tuple[bytes, int, pa.Table | None]]:
+    """Each block with its fast table, which is made while the caller works on the block before."""
+    waiting: deque[tuple[bytes, int, Future[pa.Table | None]]] = deque()
+    with ThreadPoolExecutor(1) as background:
+        for block, line in blocks:
+            types = rows.numeric() if plain_numbers else {}
+            waiting.append((block, line, background.submit(rows.fast_table, block, types)))
+            while len(waiting) > bool(types):  # until numbers are known, there is nothing to do ahead
+                block, line, table = waiting.popleft()
+                yield block, line, table.result()
+        for block, line, table in waiting:
+            yield block, line, table.result()
 
 
 def _field_names(header: list[str], reading: Reading) -> list[str]:
@@ -69,7 +90,7 @@ def _whole_rows(text: Text, dialect: Dialect, skip: int) -> Iterator[bytes]:
     """Blocks that do not end inside quotes."""
     delimiter = re.escape(dialect.delimiter.encode())
     # A quote opens a value only at the start of a field, and then closes it at the end of one.
-    value = rb'(?<![^%b\n])%b(?= *(?:[%b\n]|\Z))|(?<=[^%b\n])"' % (delimiter, _QUOTED, delimiter, delimiter)
+    value = rb'(?<![^%b\n])%b(?= *(?:[%b\n]|\Z))|(?<=[^%b\n])"' % (delimiter, QUOTED, delimiter, delimiter)
     complete = re.compile(rb'(?:(?:[^"\n]++|%b)*+(?:\n|\Z))*+' % value)
     rest = b""
     for block in text.blocks(skip):
@@ -86,50 +107,6 @@ def _whole_rows(text: Text, dialect: Dialect, skip: int) -> Iterator[bytes]:
             f"{text.name}: a quote is not closed at the end of its field, in the row that starts "
             f"{rest[:60].decode(errors='replace')!r}. If the file is cut off, export it again; otherwise mend that row."
         )
-
-
-def _single_spaced(block: bytes) -> bytes:
-    if b"  " not in block and b" \n" not in block and b"\n " not in block and block.strip(b" ") == block:
-        return block
-    return re.sub(rb"(?m)(%b)|^ +| +$|( ) +" % _QUOTED, rb"\1\2", block)
-
-
-class _Clutter:
-    """Lines among the rows that are no events: the header again, blank rows and nfdump's summary."""
-
-    def __init__(self, source: str, dialect: Dialect, header: bytes, reading: Reading) -> None:
-        self._source, self._reading = source, reading
-        delimiter = dialect.delimiter.encode()
-        if delimiter == b" ":
-            header = _single_spaced(header)
-        blank = delimiter * min(len(dialect.header) - 1, 8)
-        self._starts = [header[:8], BOM, b'""' + delimiter + b'""', *filter(None, [blank])]
-        others = rb'(?:[ \t%b]|"")++' % re.escape(delimiter)
-        if dialect.header[:3] == ["ts", "te", "td"]:
-            others += b"|" + _NFDUMP_SUMMARY
-        kept = rb"(?<![^%b\n])%b" % (re.escape(delimiter), _QUOTED) if dialect.quoted else rb"(?!)"
-        self._pattern = re.compile(rb"(?m)^(?:(?:%b)?(%b)|%b)$|(%b)" % (BOM, re.escape(header), others, kept))
-
-    def may_be_in(self, block: bytes, line_ends: np.ndarray) -> bool:
-        """A quick look at how lines start. Clutter of another width shows itself as a ragged row."""
-        data = np.frombuffer(block, np.uint8)
-        for start in self._starts:
-            positions = np.append(line_ends + 1, 0)
-            for character in start:
-                positions = positions[data.take(positions, mode="clip") == character] + 1
-            if len(positions):
-                return True
-        return False
-
-    def removed(self, block: bytes) -> bytes:
-        """The block with such lines left empty, so that the others keep their numbers."""
-
-        def replacement(match: re.Match[bytes]) -> bytes:
-            if match[1]:
-                self._reading.note(f"{self._source}: the header repeats among the rows, and was skipped there")
-            return match[2] or b""
-
-        return self._pattern.sub(replacement, block)
 
 
 def _refuse_cut_label(source: str, last_row: bytes, earlier: bytes, delimiter: bytes) -> None:

@@ -128,7 +128,7 @@ def _dialect(lines: Sequence[str], delimiter: str) -> Dialect | None:
 
 
 def _holds_names(header: list[str], below: list[list[str]]) -> bool:
-    if sum("=" in cell for cell in header) > len(header) / 2:
+    if sum("=" in cell for cell in header) > len(header) / 2 or header[0].startswith(("{", "[{")):
         return False
     values = [cell for cell in header if _VALUE.fullmatch(cell)]
     if not values:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from rulegen.core.errors import BadInput
 from rulegen.data.buffers import whole
 from rulegen.data.formats.cells import unset_as_missing, without_twins
-from rulegen.data.formats.nested import flattened, is_flat, leaves
-from rulegen.data.kinds import plain
+from rulegen.data.formats.nested import flattened, leaves
+from rulegen.data.kinds import is_list, plain
 from rulegen.data.reading import Batch, Reading
 from rulegen.data.times import in_zone
 
@@ -36,14 +36,14 @@ def read(frame: pa.Table | pd.DataFrame, reading: Reading) -> Iterator[Batch]:
 
 
 def arrow_batch(source: str, table: pa.Table | pa.RecordBatch, reading: Reading) -> Batch:
-    named = []
+    named: list[tuple[str, pa.Array]] = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         named += _columns(source, name.strip(), whole(column), reading)
     return _batch(source, table.num_rows, named, reading)
 
 
 def _pandas_batch(source: str, frame: pd.DataFrame, reading: Reading) -> Batch:
-    named = []
+    named: list[tuple[str, pa.Array]] = []
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)  # a named index, often the time, is a field
     for label, series in frame.items():
@@ -59,7 +59,7 @@ def _pandas_batch(source: str, frame: pd.DataFrame, reading: Reading) -> Batch:
 
 def _columns(source: str, field: str, column: pa.Array, reading: Reading) -> Iterator[tuple[str, pa.Array]]:
     for name, array in leaves(field, column):
-        if not is_flat(array.type):
+        if pa.types.is_map(array.type.value_type if is_list(array.type) else array.type):
             events = [{name: value} for value in array.to_pylist(maps_as_pydicts="lossy")]
             yield from flattened(events, source, reading).items()
         elif reading.wants(name):

@@ -12,20 +12,21 @@ import pyarrow.json
 
 from rulegen.core.errors import BadInput
 from rulegen.data.buffers import whole
-from rulegen.data.formats.nested import MAX_DEPTH, flattened, is_flat, leaves, too_deep
+from rulegen.data.formats.nested import MAX_DEPTH, flattened, leaves, too_deep
 from rulegen.data.formats.text import MAX_ROW_BYTES, Text
 from rulegen.data.kinds import beyond_exact, is_list, plain
 from rulegen.data.reading import Batch, Reading
 
 # Keys under which APIs return their events, when a file holds one such answer.
 _ENVELOPES = ("records", "results", "events", "data", "items", "rows", "logs", "value", "hits")
-_BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
+_BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?:#|//).*\n)*+")  # with comment lines
 _DECODER = json.JSONDecoder(strict=False)
+_LONGEST_TOKEN = r"\ud83d\ude00"  # an error this near the end may only mean that more is to come
 _EVENTS_PER_BATCH = 20_000
 
 
 def recognises(start: bytes) -> bool:
-    return re.match(rb"\s*(\{|\[\s*([\[\]{]|\Z))", start) is not None
+    return re.match(rb"(?:\s|(?:#|//).*\n)*+(\{|\[\s*([\[\]{]|\Z))", start) is not None
 
 
 def read(text: Text, reading: Reading) -> Iterator[Batch]:
@@ -55,18 +56,20 @@ def _read_by_arrow(source: str, block: bytes, line_ends: np.ndarray, reading: Re
     data = np.frombuffer(block, np.uint8)
     openers = np.flatnonzero(data | 32 == ord("{"))
     per_line = np.diff(np.searchsorted(openers, line_ends), prepend=0, append=len(openers))
-    starts = data.take(np.append(line_ends + 1, 0), mode="clip")
+    starts, ends = (data.take(at, mode="clip") for at in (np.append(line_ends + 1, 0), line_ends - 1))
+    object_lines = np.isin(starts, list(b"{\n")).all() and np.isin(ends, list(b"}\n")).all()
     # Arrow crashes on deep nesting, on a line that is `null`, and on lists that start with null.
-    if per_line.max() > MAX_DEPTH or not np.isin(starts, list(b"{\n")).all() or re.search(rb"\[\s*null", block):
+    if not object_lines or per_line.max() > MAX_DEPTH or re.search(rb"\[\s*null", block):
         return None
     try:
         table = _arrow_table(block)
+        table.validate(full=True)
     except pa.ArrowException:
         return None
     columns: dict[str, pa.Array] = {}
     for field in table.column_names:
         for name, array in leaves(field, whole(table[field])):
-            if name in columns or not is_flat(array.type):
+            if name in columns:
                 return None
             if reading.wants(name):
                 items = array.flatten() if is_list(array.type) else array
@@ -106,13 +109,17 @@ def _events(source: str, chunks: Iterable[bytes], line: int) -> Iterator[dict[st
                 at += 1
                 continue
             try:
+                if chunk is not None and text[at] in "#/" and "\n" not in text[at:] and len(text) < MAX_ROW_BYTES:
+                    break
                 if text[at] != "{":
                     raise json.JSONDecodeError("an event must be an object in braces", text, at)
                 event, at = _DECODER.raw_decode(text, at)
             except RecursionError:
                 raise too_deep(source) from None
             except json.JSONDecodeError as error:
-                unfinished = error.msg.startswith("Unterminated") or len(text[error.pos :].rstrip()) < 12
+                unfinished = error.msg.startswith("Unterminated") or len(text[error.pos :].rstrip()) < len(
+                    _LONGEST_TOKEN
+                )
                 if chunk is not None and unfinished and len(text) - at < MAX_ROW_BYTES:
                     break
                 where = line + text.count("\n", 0, min(error.pos, len(text.rstrip())))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulegen.core.errors import BadInput
-from rulegen.data.buffers import from_numpy, from_strings, lists_of
+from rulegen.data.buffers import from_numpy, from_strings, list_lengths, lists_of, offsets_of
 from rulegen.data.kinds import EXACT_INTEGERS, is_list, spelled
 from rulegen.data.reading import Reading
 
@@ -17,17 +17,20 @@ MAX_FIELDS = 20_000
 
 
 def leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """The columns inside an Arrow struct."""
-    if not pa.types.is_struct(array.type):
+    """The columns inside an Arrow array of structs, lists or both."""
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from leaves(f"{name}.{field.name}", child)
+    elif is_list(array.type):
+        lengths = list_lengths(array)
+        for inner_name, items in leaves(name, array.flatten()):
+            if is_list(items.type):
+                ends = offsets_of(list_lengths(items))[offsets_of(lengths)]
+                yield inner_name, lists_of(np.diff(ends), items.flatten())
+            else:
+                yield inner_name, lists_of(lengths, items)
+    else:
         yield name, array
-        return
-    for field, child in zip(array.type, array.flatten(), strict=True):
-        yield from leaves(f"{name}.{field.name}", child)
-
-
-def is_flat(kind: pa.DataType) -> bool:
-    """Whether the type is a plain value or a list of them."""
-    return not pa.types.is_nested(kind.value_type if is_list(kind) else kind)
 
 
 def flattened(events: Sequence[dict[Any, Any]], source: str, reading: Reading) -> dict[str, pa.Array]:

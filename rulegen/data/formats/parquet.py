@@ -1,17 +1,17 @@
 """Parquet files."""
 
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
 
-from rulegen.core.errors import BadInput
 from rulegen.data.formats.frames import ROWS_PER_BATCH, arrow_batch
 from rulegen.data.reading import Batch, Reading
-from rulegen.data.sources import Source
+from rulegen.data.sources import Source, damaged
 
 
 def recognises(start: bytes) -> bool:
-    return start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t "
+    return re.match(rb"PAR1[\x00-\x08\x0e-\x1f]", start) is not None
 
 
 def read(source: Source, reading: Reading) -> Iterator[Batch]:
@@ -30,6 +30,4 @@ def read(source: Source, reading: Reading) -> Iterator[Batch]:
                 batch.validate(full=True)
                 yield arrow_batch(source.name, batch, reading)
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise BadInput(
-                f"{source.name}: the Parquet file is cut off or damaged ({str(error).strip()}). Copy or export it again."
-            ) from error
+            raise damaged(source.name, error) from error

@@ -1,7 +1,6 @@
 """A source as blocks of UTF-8 text with plain line ends."""
 
 import codecs
-import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -74,11 +73,11 @@ class Text:
                 chunk = self._transcoded(decoder, raw)
             chunk, held = held + chunk, b""
             if line_end is None:
-                line_end = rb"\r\n" if b"\n" in chunk else rb"\r\n?"
+                line_end = b"\r\n" if b"\n" in chunk else b"\r"
             if b"\r" in chunk:
                 if raw and chunk.endswith(b"\r") and len(chunk) > 1:
                     chunk, held = chunk[:-1], b"\r"
-                chunk = re.sub(line_end, b"\n", chunk)
+                chunk = chunk.replace(b"\r\n", b"\n").replace(line_end, b"\n")
             if chunk:
                 yield chunk
             if not raw:

@@ -19,6 +19,7 @@ USUAL_TYPES = {
 }
 _DEFAULTS = {"separator": "\t", "set_separator": ",", "empty_field": "(empty)", "unset_field": "-"}
 _DIRECTIVE = re.compile(rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b.?(.*)\n?")
+_BOOLEANS = {"T": "true", "F": "false"}
 _LABEL_GAP = "   "  # IoT-23 appends its labels after three spaces
 
 
@@ -37,9 +38,9 @@ def read(text: Text, reading: Reading) -> Iterator[Batch]:
                 continue
             yield from _rows(text.name, block[start:at], line, header, reading)
             if name == "separator":
-                header = _DEFAULTS | {name: _unescaped(directive[2].decode())}
+                header = _DEFAULTS | {name: _unescaped(directive[2].decode().strip(" "))}
             else:
-                header[name] = directive[2].decode()
+                header[name] = directive[2].decode().strip(" ")
             line += block.count(b"\n", start, directive.end())
             start = directive.end()
         yield from _rows(text.name, block[start:], line, header, reading)
@@ -53,7 +54,7 @@ def decoded(column: pa.Array, kind: str, header: dict[str, str] = _DEFAULTS) -> 
     unset = {header["empty_field"], header["unset_field"]} - {"-"}
     column = blanked(column, to_numpy(pc.is_in(column, value_set=from_strings(sorted(unset))), bool))
     if kind == "bool":
-        return respelled(column, lambda value: {"T": "true", "F": "false"}.get(value, value))
+        return respelled(column, lambda value: _BOOLEANS.get(value) or value)
     if kind.startswith(("set", "vector", "table")):
         lists = pc.split_pattern(column, header["set_separator"] or ",")
         return lists_of(list_lengths(lists), decoded(lists.flatten(), "string", header))
@@ -75,7 +76,8 @@ def _rows(source: str, block: bytes, line: int, header: dict[str, str], reading:
         for key in ("fields", "types")
     )
     types = dict(zip(names, kinds, strict=False)) if "types" in header else USUAL_TYPES
-    count, columns = Rows(source, names, separator, False, reading).parse(block, line)
+    rows = Rows(source, names, separator, False, reading)
+    count, columns = rows.columns(block, line, rows.fast_table(block, rows.numeric()))
     for name, column in columns.items():
         if types.get(name) not in ("count", "int", "double", "interval", "time", "port"):
             columns[name] = decoded(column, types.get(name, "string"), header)
