@@ -1,0 +1,129 @@
+"""Everything that `learn` found. The terminal summary, report.html and report.json are views of it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rulegen.core.conditions import Value
+from rulegen.rules.confusion import Confusion
+
+Interval = tuple[float, float]
+Event = dict[str, Value | None]  # learned fields only, so no identifiers
+
+
+@dataclass(frozen=True)
+class DataFindings:
+    sources: list[str]
+    synthetic: bool
+    schema: str | None  # its title
+    fingerprint: str
+    rows: int
+    unlabelled_rows: int
+    training_rows: int
+    sampled_rows: int  # of the training rows; fewer only for very large inputs
+    test_rows: int
+    split: str  # one sentence on where the test rows come from
+    fields: list[str]
+    left_out: dict[str, str]  # field -> reason
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class BudgetFindings:
+    status: Literal["verified", "unverified", "exceeded"]
+    max_fpr: float  # 1 where the budget is lifted
+    fpr: float | None
+    upper_bound: float | None  # one-sided, at 95%
+    benign_rows: int
+    rows_needed: int | None  # to verify it at the rate seen; None if it is verified or no number would do
+    cross_validated_fpr: float | None
+
+
+@dataclass(frozen=True)
+class ClassFindings:
+    name: str
+    training_cases: int
+    test_cases: int
+    distinct_rows: int  # these three count all labelled rows
+    episodes: int | None  # None without times
+    entities: int | None  # None without addresses or hosts
+    training_recall: float | None
+    recall: float | None  # None is unmeasured
+    recall_interval: Interval | None  # 95%, over the test rows' episodes, else their distinct rows; None with one
+    rules: int  # named for it
+    why_low: str | None  # for a class under 50% recall
+    missed: list[Event]
+
+
+@dataclass(frozen=True)
+class ThresholdPlot:
+    """The training rows that pass a rule's other tests, along one bounded field."""
+
+    field: str
+    above: bool
+    threshold: float
+    edges: list[float]  # bars are equally wide, and the threshold is one of the edges
+    attacks: list[float]
+    benign: list[float]
+
+
+@dataclass(frozen=True)
+class RuleFindings:
+    id: str
+    title: str
+    file: str  # within the pack
+    attack: str
+    sentence: str
+    yaml: str
+    conditions: int
+    method: str  # or "search"
+    proposed: str | None  # the method's own candidate
+    changes: list[str]  # what refinement did to it
+    test: Confusion
+    added: Confusion  # `tp` and `fp` are what no other rule hits
+    caught: dict[str, float]  # test cases by attack class
+    background_rate: float | None  # the share of --background rows that it hits
+    cautions: list[str]
+    hits: list[Event]
+    false_hits: list[Event]
+    plots: list[ThresholdPlot]
+
+
+@dataclass(frozen=True)
+class MethodFindings:
+    name: str  # a method, "search" for the selector with no proposers, "forest", or "pack"
+    refined: bool
+    candidates: int | None
+    rules: int | None  # None for the forest
+    conditions: int | None
+    test: Confusion
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    conditions: int
+    training_error_rate: float
+    test_error_rate: float | None
+
+
+@dataclass(frozen=True)
+class FieldImpact:
+    """TreeSHAP values of one field, for a sample of training rows."""
+
+    field: str
+    mean_impact: float
+    points: list[tuple[float, float | None]]  # the value, and the row's rank in the field from 0 to 1 if a number
+
+
+@dataclass(frozen=True)
+class LearnReport:
+    version: str
+    settings: dict[str, Any]  # as in pack.yml
+    data: DataFindings
+    overall: Confusion  # all figures but those named for training come from test rows
+    budget: BudgetFindings
+    classes: list[ClassFindings]
+    rules: list[RuleFindings]
+    methods: list[MethodFindings]
+    curve: list[CurvePoint]
+    impacts: list[FieldImpact]  # the strongest first
+    warnings: list[str]
