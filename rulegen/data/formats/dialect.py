@@ -39,7 +39,7 @@ def find_dialect(text: Text, options: ReadOptions) -> Dialect:
         default=None,
     )
     if best is None:
-        first = next(number for number, line in enumerate(lines) if line.strip())
+        first = next((number for number, line in enumerate(lines) if line.strip()), 0)
         if re.fullmatch(r'"?[^\W\d][\w.@/-]*( [\w./-]+){0,3}"?', lines[first].strip()):
             return Dialect(
                 options.delimiter or ",", True, [lines[first].strip().strip('"')], (first, first + 1), 1, True
@@ -109,7 +109,7 @@ def _rows(lines: Sequence[str], delimiter: str, quoted: bool) -> Iterator[tuple[
 
 def _dialect(lines: Sequence[str], delimiter: str) -> Dialect | None:
     # Tools that write tabs seldom quote, and then a command line may start with a quote of its own.
-    quoted = delimiter != "\t" or not any(re.search(r'(^|\t)"[^"\t]*" +[^\s"]', line) for line in lines if '"' in line)
+    quoted = delimiter != "\t" or not any(re.search(r'(^|\t)"[^"\t]+" +[^\s"]', line) for line in lines if '"' in line)
     rows = list(islice(_rows(lines, delimiter, quoted), _SAMPLE_ROWS))
     widths = Counter(len(row) for row, _ in rows)
     width = max(widths, key=lambda size: (widths[size], size), default=0)

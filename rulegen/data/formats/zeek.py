@@ -18,7 +18,9 @@ USUAL_TYPES = {
     **dict.fromkeys(["tunnel_parents", "answers", "TTLs"], "vector"),
 }
 _DEFAULTS = {"separator": "\t", "set_separator": ",", "empty_field": "(empty)", "unset_field": "-"}
-_DIRECTIVE = re.compile(rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b.?(.*)\n?")
+_DIRECTIVE = re.compile(
+    rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b[\t -~]?(.*)\n?"
+)
 _BOOLEANS = {"T": "true", "F": "false"}
 _LABEL_GAP = "   "  # IoT-23 appends its labels after three spaces
 
