@@ -1,0 +1,124 @@
+"""A field's role: from its schema, else from its name, else from its values."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulegen.core.features import level_key
+from rulegen.core.schemas import Role, Schema
+from rulegen.core.table import Lists, Table, Texts
+from rulegen.data.field_names import Guess, guess_field
+from rulegen.data.levels import flag_levels
+
+SAMPLE = 2000
+MIN_ROWS = 20  # fewer show no pattern
+_HEX = "[0-9a-f]"
+_DATE = r"(19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
+_TEXT_SHAPES: tuple[tuple[Role, str, str], ...] = (
+    ("identifier", "addresses", r"(?<![\d.])\d{1,3}(\.\d{1,3}){3}(?!\d)"),
+    ("identifier", "MAC addresses", rf"^({_HEX}{{2}}[:-]){{5}}{_HEX}{{2}}$|^({_HEX}{{4}}\.){{2}}{_HEX}{{4}}$"),
+    ("identifier", "GUIDs", rf"{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
+    ("time", "times", rf"(?<![\d-])({_DATE})(?![\d-])|(^|[ t])\d\d?:\d\d(?!\w)"),
+    ("identifier", "addresses", rf"^\[?({_HEX}{{0,4}}:){{2,7}}{_HEX}{{0,4}}\b|^[^@\s]+@[^@\s]+\.\w+$"),
+    ("identifier", "hashes", rf"(?<![0-9a-z]){_HEX}{{24,}}"),
+    ("text", "free text", r"^.{80}"),
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    role: Role
+    evidence: str = ""  # why, for the report
+    understood: bool = False  # a schema or a telling name says what the field is
+
+
+def field_role(table: Table, name: str, schema: Schema | None) -> Verdict:
+    """The column is not read where the name settles it."""
+    info = schema.field(name) if schema else None
+    if info:
+        return Verdict(info.role, "" if info.words == info.name else info.words, understood=True)
+    guess = guess_field(name)
+    if guess.certain:
+        return Verdict(guess.role, "by its name")
+    column = table.columns[name]
+    understood = guess.meaning in ("server_port", "transport", "service", "icmp", "traffic")
+    if isinstance(column, Lists):
+        return Verdict("code")
+    # `getDeviceId` as 0 or 1 says whether an app calls it; `vm_id` as 0 or 1 names one of two machines.
+    named = guess.role == "label" or (understood and guess.role == "code") or re.search(r"(?i)[\W_]i[dp]$", name)
+    if not named and flag_levels(column):
+        return Verdict("flag")
+    if guess.role in ("label", "identifier", "collector"):
+        return Verdict(guess.role, "by its name")
+    found = _text_role(column, guess) if isinstance(column, Texts) else _number_role(column.values, guess)
+    return Verdict(found.role, found.evidence, understood)
+
+
+def looks_like_times(values: np.ndarray) -> bool:
+    """Epoch times of this century in any unit, or a clock that never runs back."""
+    values = values[values > 0]
+    if len(values) == 0:
+        return False
+    low, high = values.min(), values.max()
+    if any(9.4e8 * unit <= low and high <= min(2.2e9 * unit, 1.4 * low) for unit in (1, 1e3, 1e6, 1e9)):
+        return True
+    steps = np.diff(values)
+    return np.count_nonzero(steps > 0) >= max(MIN_ROWS, 50 * np.count_nonzero(steps < 0))
+
+
+def _text_role(column: Texts, guess: Guess) -> Verdict:
+    codes = column.codes[column.codes >= 0]
+    sample = [column.values[code] for code in _spread(codes, 200).tolist()]
+    numbers = np.array([key for key in map(level_key, sample) if isinstance(key, float)])
+    if len(numbers) >= 0.9 * len(sample):  # numbers with a few stray words
+        return _number_role(numbers, guess)
+    if guess.role in ("text", "cased_text"):
+        return Verdict(guess.role, "by its name")
+    # Common values count as well as distinct ones, so that neither a placeholder nor rare junk decides.
+    for values in (sample, column.values[:: max(1, len(column.values) // 100)]):
+        for role, shape, pattern in _TEXT_SHAPES:
+            search = re.compile(pattern, re.IGNORECASE).search
+            if sum(search(value[:200]) is not None for value in values) >= 0.5 * len(values):
+                return Verdict(role, f"its values look like {shape}")
+    if len(column.values) >= max(MIN_ROWS, 0.5 * len(codes)):
+        return Verdict("identifier", "nearly every row has its own value")
+    return Verdict("code")
+
+
+def _number_role(values: np.ndarray, guess: Guess) -> Verdict:
+    sample = _spread(values, SAMPLE)
+    sample = sample[~np.isnan(sample)]
+    whole = bool((sample == np.floor(sample)).all())
+    if guess.role == "code" and (whole or len(np.unique(sample)) <= MIN_ROWS):
+        return Verdict("code")
+    if whole and _fills_32_bits(sample[sample > 0]):
+        return Verdict("identifier", "its values look like TCP sequence numbers")
+    if guess.meaning in ("measure", "traffic") or len(sample) < MIN_ROWS:
+        return Verdict("measure")
+    if looks_like_times(sample) or (whole and _rises_by_one(values[:SAMPLE])):
+        counter = whole and sample.max() < 9e8 and guess.role != "time"
+        return Verdict("identifier", "a row counter") if counter else Verdict("time", "its values look like times")
+    if whole and _never_repeats(sample, values):
+        return Verdict("identifier", "no number comes twice")
+    return Verdict("measure")
+
+
+def _rises_by_one(values: np.ndarray) -> bool:
+    return bool((np.diff(values) == 1).mean() > 0.9)
+
+
+def _never_repeats(sample: np.ndarray, values: np.ndarray) -> bool:
+    """All distinct, although so many numbers in so small a range would collide by chance: shuffled row ids."""
+    expected_collisions = len(values) ** 2 / (2 * (np.ptp(sample) + 1))
+    return expected_collisions >= 10 and all(len(np.unique(part)) == len(part) for part in (sample, values))
+
+
+def _fills_32_bits(values: np.ndarray) -> bool:
+    if len(values) < MIN_ROWS or not 0.9 * 2**32 < values.max() < 2**32:
+        return False
+    return bool(0.35 < np.median(values) / 2**32 < 0.65)
+
+
+def _spread(values: np.ndarray, count: int) -> np.ndarray:
+    return values[:: max(1, len(values) // count)]
