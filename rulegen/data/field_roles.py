@@ -64,7 +64,7 @@ def looks_like_times(values: np.ndarray) -> bool:
     if any(9.4e8 * unit <= low and high <= min(2.2e9 * unit, 1.4 * low) for unit in (1, 1e3, 1e6, 1e9)):
         return True
     steps = np.diff(values)
-    return np.count_nonzero(steps > 0) >= max(MIN_ROWS, 50 * np.count_nonzero(steps < 0))
+    return int(np.count_nonzero(steps > 0)) >= max(MIN_ROWS, 50 * int(np.count_nonzero(steps < 0)))
 
 
 def _text_role(column: Texts, guess: Guess) -> Verdict:

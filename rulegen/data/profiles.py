@@ -12,8 +12,9 @@ from rulegen.core.errors import BadInput
 from rulegen.core.features import level_key
 from rulegen.core.schemas import FieldInfo, FieldMapping, Schema, load_schema, name_key, schema_names
 
-SECTIONS = {"extends": str, "title": str, "rename": dict, "rescale": dict, "remove": list, "map": dict}
-OVERRIDE_KEYS = {"field": str, "scale": object, "values": dict, "caveat": str}
+SECTIONS: dict[str, type] = {"extends": str, "title": str, "rename": dict, "rescale": dict, "remove": list, "map": dict}
+OVERRIDE_KEYS: dict[str, type] = {"field": str, "scale": object, "values": dict, "caveat": str}
+SHAPES: dict[type, str] = {str: "text", list: "a list", dict: "pairs of `name: value`"}
 
 
 def load_target(name_or_path: str | os.PathLike[str]) -> Schema:
@@ -91,8 +92,7 @@ def _check_keys(spec: Any, kinds: dict[str, type], required: str, where: str) ->
         if key not in kinds:
             raise BadInput(f"{where} has the unknown key {key!r}. It takes: {', '.join(kinds)}.")
         if not isinstance(value, kinds[key]):
-            shape = {str: "text", list: "a list", dict: "pairs of `name: value`"}[kinds[key]]
-            raise BadInput(f"{where} needs {shape} under {key!r}.")
+            raise BadInput(f"{where} needs {SHAPES[kinds[key]]} under {key!r}.")
 
 
 def _base_field(name: Any, base: Schema) -> FieldInfo:

@@ -50,7 +50,7 @@ def recognise(field_names: Iterable[str]) -> Schema | None:
         parent = _read(f"builtin/{schema.name}").get("extends")
         own = known - load_schema(parent).by_key.keys() if parent else known
         score = (len(known) + len(telling), len(telling), -len(schema.fields))
-        if (own - everyday or len(own) >= 3) and score > best[0]:
+        if (own - everyday or len(own) >= 2) and score > best[0]:
             best = (score, schema)
     return best[1]
 

@@ -45,7 +45,7 @@ def _map_to_builtin(name: str, source: Schema | None, target: Schema) -> FieldMa
     info = source.field(name) if source else None
     if source and info:
         partner = _partners(info.meaning, source, target).get(info)
-        return partner and _convert(info, partner)
+        return _convert(info, partner) if partner else None
     if namesake is None or name_key(name) != name_key(namesake.name):
         return None
     if source and namesake in _partners(namesake.meaning, source, target).values():

@@ -1,0 +1,20 @@
+import json
+
+from rulegen.data.field_profile import field_profile
+from tests.data.made_up import table_of
+
+
+def test_measures_get_quantiles_codes_get_shares_and_identifiers_get_neither():
+    table = table_of(
+        {"Bytes Out": [*range(100), *[None] * 100], "dst_port": [80, 80, 80, 22] * 50, "peer": ["10.0.0.1"] * 200}
+    )
+    profile = field_profile(table, ["Bytes_Out", "dst_port", "peer"])
+    assert json.loads(json.dumps(profile, allow_nan=False)) == {
+        "Bytes_Out": {
+            "type": "number",
+            "missing": 0.5,
+            "quantiles": {"p1": 1, "p25": 25, "p50": 50, "p75": 75, "p99": 99},
+        },
+        "dst_port": {"type": "number", "missing": 0, "top": {"80": 0.75, "22": 0.25}},
+        "peer": {"type": "text", "missing": 0},
+    }
