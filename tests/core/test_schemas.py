@@ -11,7 +11,7 @@ from tests.public_data import public
 ZEEK, CIC, CIM, ECS = map(load_schema, ("zeek-conn", "cicflowmeter", "cim", "ecs"))
 HEADERS = {
     "ts,uid,id.orig_h,id.resp_p,proto,conn_state": "zeek-conn",
-    "id.orig_h,id.resp_p,proto,service,duration,label": "zeek",
+    "id.orig_h,id.resp_p,proto,service,duration,label": "zeek-conn",
     "proto,service,duration,src_bytes,conn_state,src_ip_bytes,dst_port": "zeek-conn",
     "ts,uid,id.orig_h,id.resp_h,query,qtype_name": "zeek-dns",
     "ts,uid,id.orig_h,id.resp_h,method,uri,request_body_len": "zeek-http",
