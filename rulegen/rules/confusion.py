@@ -38,7 +38,9 @@ class Confusion:
         attack, benign = cases.classes > BENIGN, cases.classes == BENIGN
         cells = (attack & hit, benign & hit, attack & ~hit, benign & ~hit)
         weights = cases.weights
-        return cls(*(plain_count(np.count_nonzero(cell) if weights is None else weights[cell].sum()) for cell in cells))
+        return cls(
+            *(plain_count(int(np.count_nonzero(cell)) if weights is None else weights[cell].sum()) for cell in cells)
+        )
 
     @classmethod
     def of_classes(cls, caught: np.ndarray, cases: np.ndarray) -> "Confusion":

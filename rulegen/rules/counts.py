@@ -29,8 +29,12 @@ class Tally:
         return Tally(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def regrouped(self, new_class: np.ndarray, classes: int) -> "Tally":
-        moves = (new_class[:, None] == np.arange(classes)).astype(float)
-        return Tally(*(array @ moves for array in vars(self).values()))
+        def moved(array: np.ndarray) -> np.ndarray:
+            result = np.zeros((*array.shape[:-1], classes + 1))  # the unlabelled land in the last place
+            np.add.at(result.T, new_class, array.T)
+            return result[..., :-1]
+
+        return Tally(*map(moved, vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +103,9 @@ class Counts:
     def __add__(self, other: "Counts") -> "Counts":
         """Classes are matched by name, so the two sides need not have met the same ones."""
         names = tuple(dict.fromkeys(self.names + other.names))
+        place = {name: index for index, name in enumerate(names)}
         one, two = (
-            side if side.names == names else side.regrouped([names.index(name) for name in side.names], names)
+            side if side.names == names else side.regrouped([place[name] for name in side.names], names)
             for side in (self, other)
         )
         return Counts(

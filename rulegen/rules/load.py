@@ -8,12 +8,13 @@ from typing import Any
 
 from rulegen.core.conditions import Condition, Not, all_of, fields_of
 from rulegen.core.errors import BadInput, Unsupported
+from rulegen.core.printable import printable
 from rulegen.rules.detection import parse_detection
 from rulegen.rules.rule import Refusal, Rule, RuleSet, refusal_message
 from rulegen.rules.rule_files import RuleText, derived_fields, read_rule_files
 from rulegen.rules.sigma_yaml import read_documents
 
-__all__ = ["Rule", "RulePaths", "RuleSet", "load_rules", "parse_rules"]
+__all__ = ["Rule", "RulePaths", "RuleSet", "as_rule_set", "load_rules", "parse_rules"]
 
 RulePaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _SIGMA_KEYS = {"title", "logsource", "detection", "correlation", "filter"}
@@ -24,15 +25,17 @@ def load_rules(paths: RulePaths, *, skip_unsupported: bool = False) -> RuleSet:
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     rules = _Loader(read_rule_files(paths)).rule_set(skip_unsupported)
     if not rules.rules:
-        raise BadInput(
-            f"There is no Sigma rule in use in {', '.join(map(str, paths))}. Rules are .yml files that are not deprecated."
-        )
+        raise BadInput(f"Found no rule in {', '.join(map(str, paths))}. Rules are .yml files, and not deprecated.")
     return rules
 
 
 def parse_rules(texts: Iterable[str], *, skip_unsupported: bool = False) -> RuleSet:
     """Rules and filters from YAML texts."""
     return _Loader(RuleText(f"text {number}", text) for number, text in enumerate(texts, 1)).rule_set(skip_unsupported)
+
+
+def as_rule_set(rules: RuleSet | RulePaths, skip_unsupported: bool) -> RuleSet:
+    return rules if isinstance(rules, RuleSet) else load_rules(rules, skip_unsupported=skip_unsupported)
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class _Document:
         return {key: str(self.body["logsource"][key]) for key in keys if self.body["logsource"].get(key)}
 
     def __str__(self) -> str:
-        return f"'{self.title}' in {self.file.origin}"
+        return printable(f"'{self.title}' in {self.file.origin}")
 
 
 class _Filter:
@@ -64,7 +67,7 @@ class _Filter:
         try:
             self.condition = parse_detection({key: value for key, value in section.items() if key != "rules"})
         except BadInput as error:  # never skipped: its rules would run without it
-            raise type(error)(f"The filter {document} cannot be applied: {error}") from error
+            raise type(error)(printable(f"The filter {document} cannot be applied: {error}")) from error
         named = [section["rules"]] if isinstance(section["rules"], str) else section["rules"]
         self.references = {str(name).lower() for name in named} - {"any"}
         self.document = document

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from rulegen.core.conditions import Condition, fields_of
 from rulegen.core.derived import Derived
+from rulegen.core.printable import printable
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class RuleSet:
 def refusal_message(refusals: Sequence[Refusal], verb: str, others: int) -> str:
     """One message that names every refused rule."""
     count = "1 rule" if len(refusals) == 1 else f"{len(refusals)} rules"
-    lines = [f"{count} cannot be {verb}:", *(f"  {refusal}" for refusal in refusals)]
+    lines = [f"{count} cannot be {verb}:", *(printable(f"  {refusal}") for refusal in refusals)]
     if others:
         lines.append(f"Pass --skip-unsupported to go on with the other {others}.")
     return "\n".join(lines)

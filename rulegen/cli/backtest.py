@@ -1,0 +1,63 @@
+"""`rulegen backtest`."""
+
+import json
+
+import click
+
+from rulegen.cli import options
+from rulegen.cli.exit_codes import FAILED_GATE
+from rulegen.cli.progress import progress_bars
+from rulegen.cli.rule_options import skip_unsupported_option, warn
+from rulegen.data.options import ReadOptions
+
+
+@click.command("backtest", short_help="Count what Sigma rules hit in your events.")
+@click.argument("rules")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--label", metavar="FIELD", help="The field that says which events are attacks.")
+@click.option("--benign", metavar="VALUE", multiple=True, help="A label that means benign. May be repeated.")
+@click.option("--weight", metavar="FIELD", help="The field that says how many cases each row stands for.")
+@click.option("--hits", metavar="FILE", help="Write the events that are hit: .csv, .tsv, .jsonl or .parquet.")
+@click.option("--fail-over", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 above it: fpr=0.001, hit-rate=1%.")
+@click.option("--fail-under", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 below it: recall=0.9, hits=1.")
+@skip_unsupported_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.read_options
+def command(
+    rules: str,
+    data: tuple[str, ...],
+    label: str | None,
+    benign: tuple[str, ...],
+    weight: str | None,
+    hits: str | None,
+    fail_over: tuple[str, ...],
+    fail_under: tuple[str, ...],
+    skip_unsupported: bool,
+    as_json: bool,
+    read_options: ReadOptions,
+) -> int:
+    """Run RULES (a pack, a Sigma file or a folder of them) over DATA (files, folders or -).
+
+    Every rule sees every event: a rule's logsource selects no events, and only says whose field names it uses.
+    """
+    from rulegen.report.backtest_text import backtest_text
+    from rulegen.rules.backtest import backtest
+    from rulegen.rules.gates import Gate
+
+    gates = [*(Gate.parse("over", text) for text in fail_over), *(Gate.parse("under", text) for text in fail_under)]
+    with progress_bars() as progress:
+        result = backtest(
+            rules,
+            data,
+            label=label,
+            benign=benign,
+            weight=weight,
+            hits=hits,
+            gates=gates,
+            skip_unsupported=skip_unsupported,
+            options=read_options,
+            progress=progress,
+        )
+    warn(result.warnings, result.skipped, result.notes)
+    click.echo(json.dumps(result.as_dict(), indent=2) if as_json else backtest_text(result))
+    return 0 if result.passed else FAILED_GATE

@@ -1,0 +1,119 @@
+"""What the backends share. pySigma writes the logic, the bounds and the tests for presence; they write the rest."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, ClassVar
+
+from sigma.conditions import ConditionAND, ConditionFieldEqualsValueExpression, ConditionNOT, ConditionOR
+from sigma.conversion.base import TextQueryBackend
+from sigma.conversion.state import ConversionState
+from sigma.types import CompareOperators, SigmaCompareExpression, SigmaExists, SigmaNumber, SigmaType
+
+from rulegen.core.conditions import And, Compare, Condition, Exists, Not, Or, Test, TimePart, Value, Wildcard
+from rulegen.core.derived import Derived
+from rulegen.core.errors import BadInput, Unsupported
+from rulegen.rules.rescaled import Rescaled
+from rulegen.rules.rule import Rule
+
+_INDEX = re.compile(r"[\w*][\w.*:+-]*")
+
+
+def plain_decimal(number: float | Decimal) -> str:
+    """The shortest digits that give this number back, with no exponent."""
+    text = format(Decimal(str(number)) + 0 if number == 0 else Decimal(str(number)), "f")
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def index_names(index: str | None) -> list[str]:
+    names = [] if index is None else [name.strip() for name in index.split(",")]
+    if not all(map(_INDEX.fullmatch, names)):
+        raise BadInput(f"{index!r} is not an index name. Use letters, digits and . _ - * :, with commas between names.")
+    return names
+
+
+def has_case(pattern: Iterable[Value | Wildcard]) -> bool:
+    return any(isinstance(part, str) and part.lower() != part.upper() for part in pattern)
+
+
+def joined(parts: Sequence[str], operator: str) -> str:
+    """One term, whatever surrounds it."""
+    return parts[0] if len(parts) == 1 else f"({f' {operator} '.join(parts)})"
+
+
+class _PlainNumber(SigmaNumber):
+    def __init__(self, number: float) -> None:
+        self.number = number
+
+    def __str__(self) -> str:
+        return plain_decimal(self.number)
+
+
+@dataclass
+class _OwnTest(SigmaType):
+    test: Test
+
+
+class TreeBackend(TextQueryBackend):
+    """Comes before a pySigma backend among a class's bases."""
+
+    language: ClassVar[str]
+    parenthesize = True  # the languages, and even two SPL commands, disagree on whether AND or OR binds first
+
+    def __init__(self, indices: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.indices = indices
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    def query(self, rule: Rule) -> str:
+        """The whole query, on one line. Raises `Unsupported` rather than change what the rule hits."""
+
+    @abstractmethod
+    def convert_test(self, test: Test) -> str:
+        """One term."""
+
+    def expression(self, condition: Condition) -> str:
+        return str(self.convert_condition(self._sigma_tree(condition), ConversionState()))
+
+    def term(self, condition: Condition) -> str:
+        return f"({self.expression(condition)})" if isinstance(condition, And | Or) else self.expression(condition)
+
+    def refusal(self, what: str, way_out: str) -> Unsupported:
+        return Unsupported(f"{self.language} cannot express {what}. {way_out}")
+
+    def operands(self, computed: Derived, as_fraction: str = "{}") -> tuple[str, str]:
+        """A computed field's two inputs, each in the unit that the rule was written for."""
+        scales = computed.scales if isinstance(computed, Rescaled) else (Decimal(1), Decimal(1))
+        names = (as_fraction.format(self.escape_and_quote_field(field)) for field in (computed.left, computed.right))
+        left, right = (
+            name if scale == 1 else f"({name}/{plain_decimal(scale)})"
+            for name, scale in zip(names, scales, strict=True)
+        )
+        return left, right
+
+    def convert_condition_field_eq_val(self, cond: ConditionFieldEqualsValueExpression, state: ConversionState) -> Any:
+        if isinstance(cond.value, _OwnTest):
+            return self.convert_test(cond.value.test)
+        return super().convert_condition_field_eq_val(cond, state)
+
+    def _sigma_tree(self, condition: Condition) -> Any:
+        match condition:
+            case And(parts):
+                return ConditionAND([self._sigma_tree(part) for part in parts])
+            case Or(parts):
+                return ConditionOR([self._sigma_tree(part) for part in parts])
+            case Not(part):
+                return ConditionNOT([self._sigma_tree(part)])
+            case Compare(field, operator, bound):
+                comparison = SigmaCompareExpression(_PlainNumber(bound), CompareOperators[operator.upper()])
+                return ConditionFieldEqualsValueExpression(field, comparison)
+            case Exists(field):
+                return ConditionFieldEqualsValueExpression(field, SigmaExists(True))
+            case TimePart(field, part):
+                raise self.refusal(
+                    f"`{field}|{part}` without the field's format and zone", "Schedule the query instead."
+                )
+        return ConditionFieldEqualsValueExpression("", _OwnTest(condition))

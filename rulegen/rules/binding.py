@@ -1,0 +1,124 @@
+"""Finds the fields of rules in a stream of events, through a schema mapping where their names differ."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from rulegen.core.conditions import And, Condition, Keyword, Not, Or, field_tests, fields_of
+from rulegen.core.names import plain_name, plain_names
+from rulegen.core.schemas import FieldMapping, Schema, load_schema, name_key, recognise, schema_names
+from rulegen.rules.retarget import mapping_to, retargeted, source_schema
+from rulegen.rules.rule import Rule
+
+
+class Binder:
+    """Give `keep` to the reader and call `bind` on each batch. Files of different schemas may follow each other."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+        self.notes: dict[str, None] = {}
+        self.schemas: dict[str, None] = {}
+        self._fresh: set[str] = set()  # the names offered since the last batch
+        self._schema: Schema | None = None
+        self._sources = [source_schema(rule) for rule in rules]
+        self._found: list[set[str]] = [set() for _ in rules]
+        self._bound: dict[tuple[Schema | None, tuple[str, ...]], list[Rule]] = {}
+        self._recognised: dict[frozenset[str], Schema | None] = {}
+        self.has_keywords = any(isinstance(test, Keyword) for rule in rules for test in field_tests(rule.condition))
+        self._wanted = {name_key(name) for name in self._possible_names()}
+
+    def keep(self, name: str) -> bool:
+        self._fresh.add(name)
+        return self.has_keywords or not self._wanted.isdisjoint((name_key(name), name_key(plain_name(name))))
+
+    def bind(self, batch: pa.Table) -> list[Rule]:
+        """The rules in this batch's own names, units and codes."""
+        if self._fresh:
+            names, self._fresh = frozenset(self._fresh), set()
+            if names not in self._recognised:
+                self._recognised[names] = recognise(names)
+            self._schema = self._recognised[names] or self._schema
+        if self._schema:
+            self.schemas[self._schema.name] = None
+        filled = tuple(name for name in batch.column_names if batch[name].null_count < batch.num_rows)
+        if (self._schema, filled) not in self._bound:
+            plain = plain_names(batch.column_names)
+            columns = {spelling: name for name in filled for spelling in (plain[name], name)}
+            by_key = {name_key(spelling): name for spelling, name in columns.items()}
+            self._bound[self._schema, filled] = [self._bind(index, columns, by_key) for index in range(len(self.rules))]
+        return self._bound[self._schema, filled]
+
+    def missing_fields(self, index: int) -> list[str]:
+        """The rule's fields for which no event so far had a value."""
+        return [field for field in self.rules[index].fields if field not in self._found[index]]
+
+    def can_hit(self, index: int) -> bool:
+        """False if the missing fields alone rule out every hit."""
+        rule, missing = self.rules[index], set(self.missing_fields(index))
+        missing |= {computed.name for computed in rule.derived if missing & {computed.left, computed.right}}
+        return _can_be(True, rule.condition, missing)
+
+    def _possible_names(self) -> Iterable[str]:
+        targets = [load_schema(name) for name in schema_names()]
+        done = set()
+        for rule, source in zip(self.rules, self._sources, strict=True):
+            for field in rule.fields:
+                own = rule.source_names.get(field, field)
+                if (key := (field, own, source, rule.logsource.get("category"))) not in done:
+                    done.add(key)
+                    yield from (field, own, re.sub(r"_\d+$", "", field))  # plain names that collide are numbered
+                    for target in targets:
+                        yield from _spellings(mapping_to(target, rule, source, field), target)
+
+    def _bind(self, index: int, columns: dict[str, str], by_key: dict[str, str]) -> Rule:
+        rule, mappings = self.rules[index], {}
+        for field in rule.fields:
+            if found := self._find(rule, self._sources[index], field, columns, by_key):
+                self._found[index].add(field)
+            mappings[field] = found or FieldMapping(" ")  # names are trimmed, so no column has this one
+        return retargeted(rule, mappings, lambda reason: self.notes.setdefault(f"In {rule}, {reason}."))
+
+    def _find(
+        self, rule: Rule, source: Schema | None, field: str, columns: dict[str, str], by_key: dict[str, str]
+    ) -> FieldMapping | None:
+        own, target = rule.source_names.get(field, field), self._schema
+        exact = columns.get(own) or columns.get(field)
+        # Only a pack knows its schema for certain, and so that a field of the same name means something else.
+        if exact and (rule.schema is None or target in (None, source)):
+            return FieldMapping(exact)
+        mapping = mapping_to(target, rule, source, field) if target and source else None
+        if mapping and target:
+            column = next(
+                (by_key[key] for name in _spellings(mapping, target) if (key := name_key(name)) in by_key), None
+            )
+            found = replace(mapping, field=column) if column else None
+        else:
+            column = exact or by_key.get(name_key(own))
+            found = FieldMapping(column) if column else None
+        if found and (found.field != own or found.scale != 1 or found.caveat):
+            of_schema = f" of {target.title}" if target else ""
+            caveat = f", approximately: {found.caveat}" if found.caveat else ""
+            self.notes[f"{field} is read from {found.field}{of_schema}{caveat}."] = None
+        return found
+
+
+def _spellings(mapping: FieldMapping | None, target: Schema) -> Sequence[str]:
+    """The names under which the mapped field may come: CIM's `dest_ip` is often only `dest`."""
+    info = mapping and target.field(mapping.field)
+    if not info:
+        return [mapping.field] if mapping else []
+    twins = [
+        other for other in target.fields if info.role == "identifier" and info.meaning and other.meaning == info.meaning
+    ]
+    return [name for each in (info, *twins) for name in each.spellings]
+
+
+def _can_be(outcome: bool, condition: Condition, missing: set[str]) -> bool:
+    if isinstance(condition, Not):
+        return _can_be(not outcome, condition.part, missing)
+    if isinstance(condition, And | Or):
+        needs = all if isinstance(condition, And) == outcome else any
+        return needs(_can_be(outcome, part, missing) for part in condition.parts)
+    return not outcome or missing.isdisjoint(fields_of(condition))

@@ -1,0 +1,214 @@
+"""Runs the subset of SPL that rulegen writes, by the rules of Splunk's manuals. It is not Splunk.
+
+It shares no code with the product. An event is a dict of texts, and a missing field is left out.
+In `search`, OR binds before AND, case is ignored, every star is a wildcard, and `<` orders non-numbers as text.
+In `where` and `eval`, AND binds before OR, case matters, and null spreads through comparisons and NOT.
+"""
+
+import ipaddress
+import operator
+import re
+
+TOKEN = re.compile(r"""\s*("(?:\\.|[^"\\])*"|'[^']*'|[<>!]=|[-/=<>(),|*]|[\w.]+)""")
+ORDER = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def run(query, events):
+    """The positions of the events that the query returns."""
+    assert not re.search(r"\$.*\$|`|[\r\n]", query), f"Splunk would expand or split {query!r}"
+    tokens = Tokens(query)
+    keeps = search_and(tokens)
+    rows = {position: dict(event) for position, event in enumerate(events) if keeps(event)}
+    while tokens.accept("|"):
+        if tokens.accept("where"):
+            test = eval_or(tokens)
+            rows = {position: event for position, event in rows.items() if test(event) is True}
+        else:
+            tokens.expect("eval")
+            name = unquoted(tokens.take())
+            tokens.expect("=")
+            value = eval_or(tokens)
+            for event in rows.values():
+                event[name] = value(event)
+    assert tokens.peek() is None, f"{tokens.peek()!r} is left over in {query!r}"
+    return list(rows)
+
+
+class Tokens:
+    def __init__(self, query):
+        assert not TOKEN.sub("", query).strip(), f"not SPL: {query!r}"
+        self.rest = TOKEN.findall(query)[::-1]
+
+    def peek(self):
+        return self.rest[-1] if self.rest else None
+
+    def take(self):
+        return self.rest.pop()
+
+    def accept(self, token):
+        return self.peek() == token and self.take()
+
+    def expect(self, token):
+        assert self.take() == token
+
+    def listed(self, item):
+        """What stands between the brackets that come next."""
+        self.expect("(")
+        items = []
+        while not self.accept(")"):
+            items.append(item(self))
+            self.accept(",")
+        return items
+
+
+def unquoted(token):
+    return re.sub(r'\\([\\"])', r"\1", token[1:-1]) if token[0] == '"' else token
+
+
+def number(value):
+    """Only plain decimals count, since the manual promises no more."""
+    if isinstance(value, float):
+        return value
+    return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", value) else None
+
+
+def compare(left, symbol, right):
+    numbers = number(left), number(right)
+    return ORDER[symbol](*((str(left), str(right)) if None in numbers else numbers))
+
+
+def in_network(network, text):
+    try:
+        return ipaddress.ip_address(text) in ipaddress.ip_network(network)
+    except ValueError:
+        return False
+
+
+def search_and(tokens):
+    terms = []
+    while tokens.peek() not in (None, ")", "|"):
+        tokens.accept("AND")
+        terms.append(search_or(tokens))
+    return lambda event: all(term(event) for term in terms)
+
+
+def search_or(tokens):
+    terms = [search_term(tokens)]
+    while tokens.accept("OR"):
+        terms.append(search_term(tokens))
+    return lambda event: any(term(event) for term in terms)
+
+
+def search_term(tokens):
+    if tokens.accept("NOT"):
+        term = search_term(tokens)
+        return lambda event: not term(event)
+    if tokens.accept("("):
+        group = search_and(tokens)
+        tokens.expect(")")
+        return group
+    word = unquoted(tokens.take())
+    if tokens.accept("IN"):
+        values = tokens.listed(search_value)
+        return lambda event: word in event and any(search_equals(event[word], value) for value in values)
+    if tokens.peek() not in ORDER:
+        return lambda event: search_equals(raw(event), word)
+    symbol, value = tokens.take(), search_value(tokens)
+    if symbol == "=":
+        return lambda event: word in event and search_equals(event[word], value)
+    return lambda event: word in event and compare(event[word], symbol, value)
+
+
+def search_value(tokens):
+    return "-" + tokens.take() if tokens.accept("-") else unquoted(tokens.take())
+
+
+def search_equals(text, value):
+    if re.fullmatch(r"[\da-f:.]+/\d+", value):
+        return in_network(value, text)
+    pattern = ".*".join(map(re.escape, value.split("*")))
+    return bool(value and re.fullmatch(pattern, text, re.IGNORECASE | re.DOTALL))
+
+
+def raw(event):
+    return "\x1f".join(value for value in event.values() if isinstance(value, str))
+
+
+def eval_or(tokens):
+    return three_valued(tokens, "OR", eval_and, decisive=True)
+
+
+def eval_and(tokens):
+    return three_valued(tokens, "AND", eval_not, decisive=False)
+
+
+def three_valued(tokens, word, operand, decisive):
+    terms = [operand(tokens)]
+    while tokens.accept(word):
+        terms.append(operand(tokens))
+
+    def join(event):
+        values = [term(event) for term in terms]
+        return decisive if decisive in values else None if None in values else not decisive
+
+    return join if len(terms) > 1 else terms[0]
+
+
+def eval_not(tokens):
+    if tokens.accept("NOT"):
+        return unless_null(operator.not_, eval_not(tokens))
+    left = eval_difference(tokens)
+    if tokens.peek() not in ORDER:
+        return left
+    symbol = tokens.take()
+    return unless_null(lambda one, other: compare(one, symbol, other), left, eval_difference(tokens))
+
+
+def eval_difference(tokens):
+    left = eval_ratio(tokens)
+    return unless_null(lambda a, b: number(a) - number(b), left, eval_ratio(tokens)) if tokens.accept("-") else left
+
+
+def eval_ratio(tokens):
+    left = eval_atom(tokens)
+    return unless_null(lambda a, b: number(a) / number(b), left, eval_atom(tokens)) if tokens.accept("/") else left
+
+
+def unless_null(function, *arguments):
+    def call(event):
+        values = [argument(event) for argument in arguments]
+        return None if None in values else function(*values)
+
+    return call
+
+
+def pcre_search(text, pattern):
+    def in_python(escape):
+        return r"\Z" if escape[0] == r"\z" else re.escape(chr(int(escape[1], 16))) if escape[1] else escape[0]
+
+    return bool(re.search(re.sub(r"\\x\{(\w+)\}|\\.", in_python, pattern), text))
+
+
+STRICT = {"lower": str.lower, "match": pcre_search, "cidrmatch": in_network, "exact": number}
+
+
+def eval_atom(tokens):
+    if tokens.peek() == "(":
+        return tokens.listed(eval_or)[0]
+    token = "-" + tokens.take() if tokens.accept("-") else tokens.take()
+    if token[0] == '"':
+        return lambda event: unquoted(token)
+    if number(token) is not None:
+        return lambda event: float(token)
+    if tokens.peek() != "(":
+        assert token[0] == "'" or re.fullmatch(r"[A-Za-z_]\w*", token), f"{token} needs single quotes"
+        return lambda event: raw(event) if token == "_raw" else event.get(token.strip("'"))
+    arguments = tokens.listed(eval_or)
+    if token in STRICT:
+        return unless_null(STRICT[token], *arguments)
+    return {
+        "null": lambda event: None,
+        "isnum": lambda event: number(arguments[0](event)) is not None,
+        "isnotnull": lambda event: arguments[0](event) is not None,
+        "if": lambda event: arguments[1 if arguments[0](event) is True else 2](event),
+    }[token]
