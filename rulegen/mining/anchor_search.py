@@ -1,6 +1,7 @@
 """The anchor of one row: tests that it passes, under which the forest's verdict hardly ever changes.
 
-The beam search of Ribeiro, Singh and Guestrin (2018), with the perturbation of their tabular implementation.
+This is the beam search of Ribeiro, Singh and Guestrin (2018). A sample under an anchor is a real row that passes it.
+Half of the rows are held back from the search, to bound the precision of what it finds.
 """
 
 import math
@@ -9,127 +10,99 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulegen.core.forest import LARGEST, tree_input
+from rulegen.core.forest import LARGEST
 from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Presence, Test, passes
 from rulegen.mining.conjunctions import Rule, merged
-from rulegen.mining.evidence import as_bits
 from rulegen.mining.forest import TrainedForest
-from rulegen.mining.kl_lucb import BATCH, count_agreeing, divergence, race
-from rulegen.mining.tree_walk import nodes_of, reached_leaves
+from rulegen.mining.kl_lucb import CUTOFF, Bandit, divergence
+from rulegen.mining.tree_walk import reached_leaves
 
-_CUTOFF = 0.5  # a score above it is the verdict "attack"
-_CHECK_SIZES = tuple(BATCH * 2**doubling for doubling in range(2, 8))
+_CHECKED_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class AnchorSettings:
-    precision: float = 0.95
-    delta: float = 0.1  # the chance that a guaranteed anchor falls short of `precision`
-    slack: float = 0.15  # how far from the best a beam's members may be
-    beam: int = 3
+    precision: float = 0.99
+    delta: float = 0.1  # the most that the chance of a false guarantee may be
+    slack: float = 0.02  # how far from the best a beam's members may be
+    beam: int = 4
     max_tests: int = MAX_TESTS
-    sides: int = 16  # how many (feature, direction) pairs are tried
-    race_samples: int = 2048  # per length, beyond each arm's first batch
+    sides: int = 12  # how many (feature, direction) pairs are tried
+    race_rows: int = 8192  # per length, beyond each rule's first batch
 
 
 @dataclass(frozen=True)
 class Anchor:
     tests: Rule
-    precision: float  # the share of perturbed samples that kept the verdict
-    coverage: float  # the share of the pool that passes the tests
+    precision: float  # the share of rows under the tests that get the row's verdict
+    coverage: float  # the share of rows that pass the tests
     guaranteed: bool  # if not, this is the most precise rule that was found
-    beams: tuple[Rule, ...] = ()  # the search's best rules of each length
+    runners_up: tuple[Rule, ...]  # the search's best rules of each length
 
 
 class AnchorSearch:
-    """Perturbed samples are made from `pool`, rows of a feature matrix."""
+    """`pool` is rows of a feature matrix, in random order."""
 
     def __init__(self, forest: TrainedForest, pool: np.ndarray, settings: AnchorSettings) -> None:
         self._forest, self._settings = forest, settings
-        self._rows = tree_input(pool)
-        self._ordered = np.sort(self._rows.T.copy(), axis=1)
-        self._values = np.asfortranarray(pool)
-        self._known: dict[Test, tuple[int, int, int]] = {}
+        self._pool, self._bandit = np.asfortranarray(pool), Bandit(forest.stored, pool)
+        self._known: dict[Test, np.ndarray] = {}
+        self._searched = _as_words(np.arange(len(pool)) % 2 == 0)
 
-    def explain(self, row: np.ndarray, seed: int) -> Anchor:
-        """The anchor of most coverage among those found."""
-        settings, stored = self._settings, self._forest.stored
+    def explain(self, row: np.ndarray, among: np.ndarray | None = None) -> Anchor:
+        """The anchor of most coverage that is found. `among` marks the rows of the pool to use; the default is all."""
+        stored, settings = self._forest.stored, self._settings
         leaves = reached_leaves(stored, row[None])[:, 0]
-        is_attack = bool(stored.attack_share[leaves].mean() > _CUTOFF)
-        judge = nodes_of(stored), stored.roots, stored.attack_share, _CUTOFF, is_attack
-        pool = self._rows, self._ordered, np.random.SeedSequence(seed).generate_state(1, np.uint64)
-        tests = self._tests_on_paths(row, leaves, is_attack)
-        beams: list[Rule] = []
-        best = Anchor((), 0.0, 0.0, guaranteed=False)
-        contenders: dict[Rule, int] = {(): (1 << len(self._rows)) - 1}
-        checks = 0
+        verdict = bool(stored.attack_share[leaves].mean() > CUTOFF)
+        everyone = _as_words(np.ones(len(self._pool), dtype=bool) if among is None else among)
+        promising, beams = self._search(self._tests_on_paths(row, leaves, verdict), verdict, everyone)
+
+        def anchor(rule: Rule, delta: float) -> Anchor:
+            rows = np.bitwise_and.reduce([everyone, *map(self._rows, rule)])
+            precision, sure = self._bound(rows & ~self._searched, verdict, delta)
+            return Anchor(rule, precision, float(_count(rows) / _count(everyone)), sure, (*promising, *beams))
+
+        # The search never saw the held-back rows' verdicts, and the checks' shares of delta add up to less than it.
+        for position, rule in enumerate(reversed(promising), 1):
+            if (found := anchor(rule, settings.delta / 2**position)).guaranteed:
+                return found
+        return anchor(max(beams, key=beams.__getitem__), settings.delta / 2 ** (len(promising) + 1))
+
+    def _search(self, tests: list[Test], verdict: bool, everyone: np.ndarray) -> tuple[list[Rule], dict[Rule, float]]:
+        """The rules that reach the precision, by rising coverage, and every beam's rules with their precision."""
+        settings = self._settings
+        offers = np.array([self._rows(test) for test in tests], dtype=np.uint64).reshape(len(tests), len(everyone))
+        promising: list[Rule] = []
+        beams: dict[Rule, float] = {}
+        rules: list[Rule] = [()]
+        arms, least = everyone[None], 0
         for _ in range(settings.max_tests + 1):
-            rules = list(contenders)
-            arms = self._arms(rules)
-            means = race(judge, pool, arms, settings.beam, settings.delta, settings.slack, settings.race_samples)
-            coverage = np.array([contenders[rule].bit_count() for rule in rules]) / len(self._rows)
-            beam = np.lexsort((-coverage, -means))[: settings.beam].tolist()
-            for index in sorted(np.flatnonzero(means >= settings.precision), key=lambda index: -coverage[index]):
-                checks += 1
-                # These shares of delta add up to at most delta, however many rules are checked.
-                means[index], sure = self._check(judge, pool, arms[index], settings.delta / (checks * (checks + 1)))
-                if sure:
-                    best = Anchor(rules[index], float(means[index]), float(coverage[index]), guaranteed=True)
-                    break
-            if not best.guaranteed and means[beam[0]] >= best.precision:
-                best = Anchor(rules[beam[0]], float(means[beam[0]]), float(coverage[beam[0]]), guaranteed=False)
-            beams += [rules[index] for index in beam]
-            least = round(best.coverage * len(self._rows)) if best.guaranteed else 0
-            contenders = self._extended({rules[index]: contenders[rules[index]] for index in beam}, tests, least)
-            if not contenders:
-                break
-        return Anchor(best.tests, best.precision, best.coverage, best.guaranteed, tuple(beams))
-
-    def _check(self, judge: tuple, pool: tuple, arm: np.ndarray, delta: float) -> tuple[float, bool]:
-        """The precision on fresh samples, and whether its lower confidence bound reaches the target."""
-        target, needed = self._settings.precision, math.log(len(_CHECK_SIZES) / delta)
-        agreed = drawn = 0
-        for size in _CHECK_SIZES:
-            agreed += count_agreeing(judge, pool, arm, size - drawn)
-            drawn = size
-            evidence = divergence(agreed / drawn, target) * (agreed / drawn > target)
-            if evidence * drawn >= needed:
-                return agreed / drawn, True
-            if evidence * _CHECK_SIZES[-1] < needed:
-                break
-        return agreed / drawn, False
-
-    def _extended(self, beam: dict[Rule, int], tests: list[Test], least: int) -> dict[Rule, int]:
-        """Each rule with one more test, and its rows in the pool, if they are more than `least`."""
-        extended = {}
-        for rule, rows in beam.items():
-            for test in tests:
-                kept = rows & self._describe(test)[2]
-                if kept.bit_count() > least:
-                    extended[merged((*rule, test))] = kept
-        return {rule: rows for rule, rows in extended.items() if rule not in beam}
-
-    def _arms(self, rules: list[Rule]) -> np.ndarray:
-        width, arms = max(1, *map(len, rules)), []
-        for rule in rules:
-            stretches: dict[int, tuple[int, int, int]] = {}
-            for test in rule:
-                start, stop, _ = self._describe(test)
-                _, other_start, other_stop = stretches.get(test.feature, (0, start, stop))
-                stretches[test.feature] = test.feature, max(start, other_start), min(stop, other_stop)
-            arms.append([*stretches.values()] + [(-1, 0, 0)] * (width - len(stretches)))
-        return np.array(arms, dtype=np.int64)
-
-    def _describe(self, test: Test) -> tuple[int, int, int]:
-        """The stretch of the feature's ordered values that passes, and the pool's rows that do, as bits."""
-        if test not in self._known:
-            hit = passes(test, self._values)
-            passing, ordered = self._rows[hit, test.feature], self._ordered[test.feature]
-            start, stop = (
-                ordered.searchsorted(passing.min(initial=np.inf)),
-                ordered.searchsorted(passing.max(initial=-np.inf), "right"),
+            searched = arms & self._searched
+            means = self._bandit.race(
+                searched, verdict, settings.beam, settings.delta, settings.slack, settings.race_rows
             )
-            self._known[test] = int(start), int(stop), as_bits(hit)
+            for arm in np.flatnonzero(means >= settings.precision):
+                if self._bound(searched[arm], verdict, settings.delta / 2)[1]:
+                    promising.append(merged(rules[arm]))
+                    least = int(_count(arms[arm]))
+                    break
+            beam = np.argsort(-means, kind="stable")[: settings.beam]
+            beams.update((merged(rules[arm]), means[arm]) for arm in beam)
+            arms, pairs = _extended(arms[beam], offers, least)
+            rules = [(*rules[beam[member]], tests[test]) for member, test in pairs.tolist()]
+            if not rules:
+                break
+        return promising, beams
+
+    def _bound(self, rows: np.ndarray, verdict: bool, delta: float) -> tuple[float, bool]:
+        """The precision on these rows, and whether its lower confidence bound reaches the target."""
+        agreed, drawn = self._bandit.count(rows, verdict, _CHECKED_ROWS)
+        precision, target = agreed / max(drawn, 1), self._settings.precision
+        return precision, precision > target and drawn * divergence(precision, target) >= -math.log(delta)
+
+    def _rows(self, test: Test) -> np.ndarray:
+        if test not in self._known:
+            self._known[test] = _as_words(passes(test, self._pool))
         return self._known[test]
 
     def _tests_on_paths(self, row: np.ndarray, leaves: np.ndarray, is_attack: bool) -> list[Test]:
@@ -158,8 +131,29 @@ class AnchorSearch:
             return [Presence(feature, False)]
         if described.kind != "number":
             return [Levels(feature, (int(value),))] if value < len(described.levels) else []
-        # From loose to tight: the thresholds that take in half of the push, and nearly all of it.
+        # From loose to tight: the thresholds that take in a little, half and nearly all of the push.
         cuts = sorted(cuts, reverse=not above)
         reach = np.cumsum([push for _, push in cuts])
-        chosen = dict.fromkeys(cuts[index][0] for index in reach.searchsorted(reach[-1] * np.array([0.5, 0.9])))
+        chosen = dict.fromkeys(cuts[index][0] for index in reach.searchsorted(reach[-1] * np.array([0.1, 0.5, 0.9])))
         return [Bound(feature, above, cut) if cut < LARGEST else Presence(feature, True) for cut in chosen]
+
+
+def _extended(beam: np.ndarray, offers: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct sets of over `least` rows that one more test leaves, largest first, and their (rule, test) pairs."""
+    arms = beam[:, None] & offers
+    sizes = _count(arms)
+    pairs = np.argwhere((sizes > least) & (sizes < _count(beam)[:, None]))
+    pairs = pairs[np.argsort(-sizes[pairs[:, 0], pairs[:, 1]], kind="stable")]
+    arms = arms[pairs[:, 0], pairs[:, 1]]
+    # Two sets that differ yet have one checksum would only cost the search an option.
+    checksums = (arms * np.arange(1, 2 * arms.shape[1], 2, dtype=np.uint64)).sum(axis=1)
+    distinct = np.sort(np.unique(checksums, return_index=True)[1])
+    return arms[distinct], pairs[distinct]
+
+
+def _as_words(mask: np.ndarray) -> np.ndarray:
+    return np.frombuffer(np.packbits(mask, bitorder="little").tobytes() + bytes(-len(mask) % 64 // 8), dtype="<u8")
+
+
+def _count(words: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(words).sum(axis=-1, dtype=np.int64)

@@ -21,9 +21,9 @@ def _merged_on_feature(tests: list[Test]) -> list[Test]:
     if len(tests) == 1:
         return tests
     feature = tests[0].feature
-    if Presence(feature, False) in tests:
-        return [Presence(feature, False)]
     takes_missing = all(map(_takes_missing, tests))
+    if Presence(feature, False) in tests:
+        return [Presence(feature, False)] if takes_missing else [Presence(feature, False), Presence(feature, True)]
     result: list[Test] = []
     for above, tightest in ((True, max), (False, min)):
         side = [test for test in tests if isinstance(test, Bound) and test.above == above]

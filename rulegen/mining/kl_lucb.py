@@ -1,32 +1,45 @@
-"""KL-LUCB (Kaufmann and Kalyanakrishnan, 2013): which anchors keep the forest's verdict most often, in few samples."""
+"""KL-LUCB (Kaufmann and Kalyanakrishnan, 2013): the rules that keep the forest's verdict best, in few forest calls.
+
+An arm is a rule, given as the bitset of the rows that pass it. Pulling it asks the forest about its next rows.
+"""
 
 import math
 
 import numpy as np
 from numba import njit
 
-from rulegen.mining.tree_walk import Nodes, walk
+from rulegen.core.forest import Forest, tree_input
+from rulegen.mining.tree_walk import Nodes, nodes_of, walk
 
-BATCH = 32
-
-# The forest's nodes, roots and leaf values; the score above which a row is an attack; the verdict to keep.
-Judge = tuple[Nodes, np.ndarray, np.ndarray, float, bool]
-# Rows as trees read them; each feature's values in order; the state of the random numbers.
-Pool = tuple[np.ndarray, np.ndarray, np.ndarray]
+CUTOFF = 0.5  # a score above it is the verdict "attack"
+_BATCH = 64
+_UNKNOWN = -1
 
 
-def race(judge: Judge, pool: Pool, arms: np.ndarray, top: int, delta: float, slack: float, budget: int) -> np.ndarray:
-    """Each arm's share of agreeing samples, once the best `top` are known within `slack` or the budget is spent.
+class Bandit:
+    """Rows must be in random order. Their verdicts are worked out when first drawn, and remembered."""
 
-    An arm is rows of (feature, start, stop): the feature's value lies in that stretch of its ordered values.
-    """
-    agreed, drawn = _run(judge, pool, arms, BATCH, top, delta, slack, budget)
-    return agreed / drawn
+    def __init__(self, forest: Forest, values: np.ndarray) -> None:
+        self._forest = nodes_of(forest), forest.roots, forest.attack_share
+        self._pool = tree_input(values), np.full(len(values), _UNKNOWN, dtype=np.int8)
 
+    def race(self, arms: np.ndarray, verdict: bool, top: int, delta: float, slack: float, budget: int) -> np.ndarray:
+        """Each arm's estimated precision, once the best `top` are known within `slack` or `budget` rows are drawn."""
+        return self._run(arms, verdict, _BATCH, top, delta, slack, budget // (2 * _BATCH))[2]
 
-def count_agreeing(judge: Judge, pool: Pool, arm: np.ndarray, samples: int) -> int:
-    """How many fresh samples of one arm keep the verdict. `samples` is a multiple of BATCH."""
-    return int(_run(judge, pool, arm[None], samples, 1, 1.0, 1.0, 0)[0][0])
+    def count(self, arm: np.ndarray, verdict: bool, rows: int) -> tuple[float, float]:
+        """Of about this many of the arm's rows: how many get the verdict, and how many there were."""
+        agreed, drawn = self._run(arm[None], verdict, rows, 1, 1.0, 1.0, 0)[:2, 0].tolist()
+        return agreed, drawn
+
+    def _run(
+        self, arms: np.ndarray, verdict: bool, batch: int, top: int, delta: float, slack: float, steps: int
+    ) -> np.ndarray:
+        tally, room = np.zeros((5, len(arms))), batch + 64
+        scratch = np.empty((2, room), np.uint32), np.empty(room)
+        arms = np.ascontiguousarray(arms)
+        _lucb(self._forest, self._pool, arms, int(verdict), scratch, tally, batch, top, delta, slack, steps)
+        return tally
 
 
 def divergence(p: float, q: float) -> float:
@@ -38,57 +51,51 @@ def divergence(p: float, q: float) -> float:
 _divergence = njit(divergence, error_model="numpy")
 
 
-def _run(
-    judge: Judge, pool: Pool, arms: np.ndarray, first: int, top: int, delta: float, slack: float, budget: int
-) -> np.ndarray:
-    counts = np.zeros((3, len(arms)))
-    scratch = np.empty((BATCH, pool[0].shape[1]), np.float32), np.empty((2, BATCH), np.uint32), np.empty(BATCH)
-    _lucb(judge, pool, arms, scratch, counts, first, top, delta, slack, budget)
-    return counts[:2]
-
-
 @njit(cache=True, nogil=True, error_model="numpy")
 def _lucb(
-    judge: Judge,
-    pool: Pool,
+    forest: tuple[Nodes, np.ndarray, np.ndarray],
+    pool: tuple[np.ndarray, np.ndarray],
     arms: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
-    counts: np.ndarray,
-    first: int,
+    verdict: int,
+    scratch: tuple[np.ndarray, np.ndarray],
+    tally: np.ndarray,
+    batch: int,
     top: int,
     delta: float,
     slack: float,
-    budget: int,
+    steps: int,
 ) -> None:
-    agreed, drawn, leading = counts[0], counts[1], counts[2]
-    count = len(arms)
+    agreed, drawn, means, words_read, leading = tally[0], tally[1], tally[2], tally[3], tally[4]
+    count, words = arms.shape
     weakest = challenger = -1
-    for step in range(1, budget // (2 * BATCH) + 2):
+    for step in range(1, steps + 2):
         for arm in range(count):
             if step == 1 or arm in (weakest, challenger):
-                for _ in range(first // BATCH):
-                    _perturb(pool, arms[arm], scratch[0])
-                    agreed[arm] += _agreeing(judge, scratch)
-                    drawn[arm] += BATCH
+                word, rows, attacks = _pull(forest, pool, arms[arm], int(words_read[arm]), batch, scratch)
+                words_read[arm] = word
+                drawn[arm] += rows
+                agreed[arm] += attacks if verdict else rows - attacks
+                # An arm that has run out of rows is settled, with one miss added so that a few rows cannot win.
+                means[arm] = agreed[arm] / (drawn[arm] + (word == words))
             leading[arm] = 0
         if count <= top:
             return
         for _ in range(top):
             best = -1
             for arm in range(count):
-                if not leading[arm] and (best < 0 or agreed[arm] / drawn[arm] > agreed[best] / drawn[best]):
+                if not leading[arm] and (best < 0 or means[arm] > means[best]):
                     best = arm
             leading[best] = 1
         rate = math.log(405.5 * count / delta) + 1.1 * math.log(step)  # the paper's exploration rate
         rate += math.log(rate)
         floor, ceiling = 2.0, -1.0
         for arm in range(count):
-            # The far end of the arm's confidence interval, by bisection. An arm that cannot be the extreme is skipped.
-            mean, allowed = agreed[arm] / drawn[arm], rate / drawn[arm]
-            near, far = mean, 1.0 - leading[arm]
+            mean, allowed = means[arm], rate / drawn[arm]
             if not leading[arm] and mean < ceiling and _divergence(mean, ceiling) > allowed:
                 continue
-            for _ in range(10):
+            # The end of the arm's confidence interval that faces the other side, by bisection.
+            near, far = mean, mean if words_read[arm] == words else 1.0 - leading[arm]
+            while abs(far - near) > 1e-3:
                 middle = (near + far) / 2
                 if _divergence(mean, middle) > allowed:
                     far = middle
@@ -103,42 +110,36 @@ def _lucb(
 
 
 @njit(error_model="numpy")
-def _perturb(pool: Pool, arm: np.ndarray, samples: np.ndarray) -> None:
-    """Random rows, with each value that breaks the anchor replaced by a random one of that feature that keeps it."""
-    rows, ordered, state = pool
-    for sample in range(len(samples)):
-        row = _random_below(state, len(rows))
-        for feature in range(rows.shape[1]):
-            samples[sample, feature] = rows[row, feature]
-        for slot in range(len(arm)):
-            feature, start, stop = arm[slot, 0], arm[slot, 1], arm[slot, 2]
-            if feature >= 0 and not ordered[feature, start] <= samples[sample, feature] <= ordered[feature, stop - 1]:
-                samples[sample, feature] = ordered[feature, start + _random_below(state, stop - start)]
-
-
-@njit(error_model="numpy")
-def _agreeing(judge: Judge, scratch: tuple[np.ndarray, ...]) -> int:
-    """How many samples get the verdict. A sample leaves as soon as the remaining trees cannot change its side."""
-    nodes, roots, attack_share, cutoff, is_attack = judge
-    samples, indices, totals = scratch
-    undecided, leaves = indices[0], indices[1]
-    needed, left, attacks = cutoff * len(roots), len(samples), 0
-    for sample in range(left):
-        undecided[sample], totals[sample] = sample, 0.0
-    for tree in range(len(roots)):
-        walk(nodes, roots[tree], samples, undecided[:left], leaves)
-        kept = 0
-        for lane in range(left):
-            total = totals[lane] + attack_share[leaves[lane]]
-            attacks += total > needed
-            undecided[kept], totals[kept] = undecided[lane], total
-            kept += (total <= needed) & (total + (len(roots) - 1 - tree) > needed)
-        left = kept
-    return attacks if is_attack else len(samples) - attacks
-
-
-@njit(error_model="numpy")
-def _random_below(state: np.ndarray, limit: int) -> np.int64:
-    """The high half of Knuth's 64-bit congruential generator, scaled."""
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return np.int64(((state[0] >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
+def _pull(
+    forest: tuple[Nodes, np.ndarray, np.ndarray],
+    pool: tuple[np.ndarray, np.ndarray],
+    arm: np.ndarray,
+    word: int,
+    batch: int,
+    scratch: tuple[np.ndarray, np.ndarray],
+) -> tuple[int, int, int]:
+    """Reads the arm's words until they held `batch` rows. Returns the next word, the rows, and the attacks in them."""
+    nodes, roots, attack_share = forest
+    values, verdicts = pool
+    indices, totals = scratch
+    unknown, leaves = indices[0], indices[1]
+    rows = attacks = asked = 0
+    while word < len(arm) and rows < batch:
+        bits = arm[word]
+        while bits:
+            rest = bits & (bits - np.uint64(1))
+            row = word * 64 + math.frexp(float(bits ^ rest))[1] - 1
+            unknown[asked], totals[asked] = row, 0.0
+            asked += verdicts[row] == _UNKNOWN
+            attacks += verdicts[row] == 1
+            bits, rows = rest, rows + 1
+        word += 1
+    if asked:
+        for root in roots:
+            walk(nodes, root, values, unknown[:asked], leaves)
+            for lane in range(asked):
+                totals[lane] += attack_share[leaves[lane]]
+        for lane in range(asked):
+            verdicts[unknown[lane]] = totals[lane] / len(roots) > CUTOFF
+            attacks += verdicts[unknown[lane]]
+    return word, rows, attacks
