@@ -1,4 +1,4 @@
-"""The Explainer: trees that part one attack row from random benign rows (Kopp, Pevný and Holeňa).
+"""The Explainer: trees that part one attack row from random benign rows.
 
 Each split is the one that leaves the fewest benign rows beside the attack row, and the path is a rule. As in the
 source, rules under 80% precision on training rows are dropped. Departures: rows are explained until the class is
