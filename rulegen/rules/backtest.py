@@ -133,7 +133,7 @@ class _Run:
         results = [self._rule_result(counts, index) for index in range(len(self.rules.rules))]
         for one in results:
             if one.missing_fields:
-                outcome = "was tested without them" if one.can_hit else "cannot hit and is untested"
+                outcome = "ran with those values missing" if one.can_hit else "cannot hit and is untested"
                 warnings.append(f"The data has no values for {', '.join(one.missing_fields)}, so {one.rule} {outcome}.")
         return BacktestResult(counts, results, list(self.binder.schemas), warnings, notes, self.rules.skipped)
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from rulegen.core.derived import Derived
-from rulegen.core.table import Column, Numbers, Table
+from rulegen.core.features import Feature, feature_matrix
+from rulegen.core.table import Numbers, Table
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,6 @@ class Rescaled(Derived):
         return self.original_name
 
     def compute(self, table: Table) -> Numbers:
-        inputs: dict[str, Column] = {}
-        for side, field, scale in zip(("left", "right"), (self.left, self.right), self.scales, strict=True):
-            if isinstance(column := table.get(field), Numbers):
-                inputs[side] = Numbers(column.values / float(scale))
-        return Derived(self.kind, "left", "right").compute(Table(table.rows, inputs))
+        numbers = feature_matrix([Feature(self.left, "number"), Feature(self.right, "number")], table)
+        left, right = (Numbers(values / float(scale)) for values, scale in zip(numbers.T, self.scales, strict=True))
+        return Derived(self.kind, "left", "right").compute(Table(table.rows, {"left": left, "right": right}))

@@ -86,6 +86,7 @@ def test_gates_and_options(run, flags, code, said):
 
 def test_a_rule_that_cannot_hit_passes_no_gate(run):
     rules = [*RULES, sigma({"gone": 1})]
+    assert "No rule could be tested" in run(rules=rules[-1:])[1]
     assert run("--fail-over", "hits=5", rules=rules)[0] == 2
     assert run("--fail-over", "hits=5", "--skip-unsupported", rules=rules)[0] == 0
 
@@ -176,3 +177,9 @@ def test_the_command_does_not_load_pandas(tmp_path, events):
         "import sys; from rulegen.cli.main import main; sys.exit(main(sys.argv[1:]) or 9 * ('pandas' in sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True).returncode == 0
+
+
+def test_a_stray_word_does_not_blank_a_derived_field():
+    ratio = {"name": "a_per_b", "kind": "ratio", "left": "a", "right": "b"}
+    rules = parse_rules([sigma({"a_per_b|gt": 1}, top={"derived": [ratio]})])
+    assert backtest(rules, pd.DataFrame({"a": ["3", "many", "1"], "b": [2, 2, 2]})).counts.hits == 1
