@@ -1,0 +1,94 @@
+"""What `learn` found, in about one screen."""
+
+import os
+import shlex
+import textwrap
+
+from rulegen.core.printable import printable
+from rulegen.report.document import ClassFindings, LearnReport
+from rulegen.report.figures import count, counted, percent, score, table
+from rulegen.report.verdict import budget_heading, budget_reason, pack_size
+from rulegen.rules.load import parse_rules
+from rulegen.rules.words import in_symbols, listed, shortened
+
+_WIDTH = 110
+_NAME_WIDTH = 28
+_NAMES_SHOWN = 10
+
+
+def summary(report: LearnReport, pack: str | None) -> str:
+    sections = [_heading(report), _rules(report), _verdict(report), _weak_classes(report), _remarks(report)]
+    if pack is not None:
+        sections.append(_next_steps(report, pack))
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
+
+
+def _heading(report: LearnReport) -> list[str]:
+    data = report.data
+    kind = f"{'synthetic ' if data.synthetic else ''}{data.schema + ' ' if data.schema else ''}row"
+    return _wrapped(
+        f"Learned {pack_size(report)} from {counted(data.training_rows, kind)}, "
+        f"and tested on {count(data.test_rows)} others. {data.split}",
+        indent="",
+    )
+
+
+def _rules(report: LearnReport) -> list[str]:
+    rows = [[shortened(rule.attack, _NAME_WIDTH), count(rule.test.tp), count(rule.test.fp)] for rule in report.rules]
+    logic = [in_symbols(rule.condition) for rule in parse_rules(rule.yaml for rule in report.rules).rules]
+    lines = table([["Class", "Caught", "False"], *rows])
+    return [f"{line}  {text}" for line, text in zip(lines, ["Rule", *logic], strict=True)]
+
+
+def _verdict(report: LearnReport) -> list[str]:
+    overall, per_million = report.overall, report.overall.false_hits_per_million
+    return [
+        f"Caught {count(overall.tp)}, missed {count(overall.fn)}, false hits {count(overall.fp)}"
+        + ("." if per_million is None else f" ({per_million:,.0f} per million benign)."),
+        f"Precision {percent(overall.precision)}, recall {percent(overall.recall)}, MCC {score(overall.mcc)}.",
+        *_wrapped(f"{budget_heading(report.budget)}. {budget_reason(report.budget)}"),
+    ]
+
+
+def _weak_classes(report: LearnReport) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for found in report.classes:
+        if found.why_low:
+            by_reason.setdefault(found.why_low, []).append(_with_recall(found))
+    lines = [f"  {listed(names, 'and')}: {reason.removesuffix('.')}." for reason, names in by_reason.items()]
+    return ["Under 50% recall:", *(part for line in lines for part in _wrapped(line, "    "))] if lines else []
+
+
+def _with_recall(found: ClassFindings) -> str:
+    tested = (
+        "no test case" if found.recall is None else f"{found.recall * found.test_cases:,.0f} of {found.test_cases:,}"
+    )
+    return f"{shortened(found.name, 2 * _NAME_WIDTH)} ({tested})"
+
+
+def _remarks(report: LearnReport) -> list[str]:
+    lines = []
+    if names := [shortened(name, _NAME_WIDTH) for name in report.data.left_out]:
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        lines.append(f"Not learned on: {', '.join(names[:_NAMES_SHOWN])}{more}.")
+    remarks = [*(f"Note: {note}" for note in report.data.notes), *(f"Warning: {text}" for text in report.warnings)]
+    return lines + [line for remark in remarks for line in _wrapped(remark)]
+
+
+def _next_steps(report: LearnReport, pack: str) -> list[str]:
+    folder = shlex.quote(os.path.join(os.curdir, pack) if pack.startswith("-") else pack)
+    target = report.settings.get("for")
+    compiling = {"cim": "spl --schema cim", "ecs": "esql --schema ecs"}.get(str(target), "spl")
+    cautioned = sum(bool(rule.cautions) for rule in report.rules)
+    cautions = f" (it has cautions on {counted(cautioned, 'rule')})" if cautioned else ""
+    return [
+        f"Review    {os.path.join(pack, 'report.html')}{cautions}",
+        f"Try       rulegen backtest {folder} YOUR_LOGS",
+        f"Compile   rulegen compile {folder} --target {compiling}",
+    ]
+
+
+def _wrapped(text: str, indent: str = "  ") -> list[str]:
+    return textwrap.wrap(
+        printable(text), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )

@@ -1,0 +1,45 @@
+"""The sentences that the terminal summary and the HTML report share."""
+
+from rulegen.report.document import BudgetFindings, LearnReport
+from rulegen.report.figures import count, counted, rate
+
+EVENTS_A_DAY = 10_000_000
+
+
+def pack_size(report: LearnReport) -> str:
+    conditions = sum(rule.conditions for rule in report.rules)
+    return f"{counted(len(report.rules), 'rule')} with {counted(conditions, 'condition')}"
+
+
+def budget_state(budget: BudgetFindings) -> str:
+    return "lifted" if budget.max_fpr >= 1 else budget.status
+
+
+def budget_reason(budget: BudgetFindings) -> str:
+    """Follows "The budget is verified"."""
+    if budget.fpr is None:
+        seen = "No benign row was left to test on, so the false-positive rate is unmeasured."
+    else:
+        rows = counted(budget.benign_rows, "benign test row")
+        seen = f"The rules hit {rate(budget.fpr) if budget.fpr else 'none'} of {rows}"
+        seen += f", so the true rate is at most {rate(budget.upper_bound)} (95% confidence)."
+    state = budget_state(budget)
+    if state == "exceeded":
+        return f"{seen} That is over the budget by more than chance: add benign examples, or raise --max-fpr."
+    if state != "unverified":
+        return seen
+    if budget.rows_needed is not None:
+        return f"{seen} Verifying it takes about {count(budget.rows_needed)} benign test rows; give more with --test."
+    if budget.max_fpr == 0:
+        return f"{seen} No number of rows can verify a budget of zero."
+    return f"{seen} The rate seen is not under the budget, so more rows like these would not verify it."
+
+
+def budget_heading(budget: BudgetFindings) -> str:
+    limit = "" if budget.max_fpr >= 1 else f" of {rate(budget.max_fpr)}"
+    return f"False-positive budget{limit}: {budget_state(budget)}"
+
+
+def daily_false_hits(share: float | None) -> str:
+    """At `EVENTS_A_DAY`, to two significant digits."""
+    return count(None if share is None else float(f"{share * EVENTS_A_DAY:.2g}"))

@@ -1,0 +1,243 @@
+"""Writes a pack, and keeps whatever a person put into the one that was there."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from rulegen.core.errors import BadInput
+from rulegen.core.printable import printable
+from rulegen.rules.file_swap import is_inside, swap_files, undo_unfinished_swap
+from rulegen.rules.plain_yaml import yaml_text
+from rulegen.rules.rule_files import PACK_FORMAT
+from rulegen.rules.sigma_yaml import read_documents
+from rulegen.rules.techniques import TECHNIQUES_FILE
+from rulegen.rules.write import WrittenRule
+
+_MANIFEST = "pack.yml"
+_PIPELINE = "pipeline.yml"
+_RULE_FOLDERS = ("rules", "derived")
+_ID = re.compile(rb"""^(?:\xef\xbb\xbf)?id: *['"]?([0-9a-fA-F-]{36})""", re.MULTILINE)  # found in broken YAML too
+_DATE = re.compile(rb"^date: .*\n", re.MULTILINE)
+_NAMES_SHOWN = 5
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Refuses a place where no pack can be written, before the time to learn one is spent."""
+    folder = Path(os.path.realpath(path))
+    try:
+        nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+        if not nearest.is_dir():
+            raise BadInput(f"{path if nearest == folder else nearest} is a file. Give --out a folder for the pack.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise BadInput(f"{path}: you may not write in {nearest}. Give --out another folder.")
+        undo_unfinished_swap(folder)
+        if (folder / _MANIFEST).is_file():
+            _generated(Path(path, _MANIFEST))
+        elif nearest == folder and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+            raise BadInput(f"{path} holds files and is not a pack: it has no pack.yml. Give --out a new folder.")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. Give --out another folder.") from error
+
+
+def settle_rules(path: str | os.PathLike[str], rules: Sequence[WrittenRule]) -> list[WrittenRule]:
+    """The rules with the files and dates that `write_pack` will give them, for a report that names those."""
+    placed = _OldPack(Path(path)).place({rule.file: rule.text.encode() for rule in rules})
+    return [replace(rule, file=placed[rule.file][0], text=placed[rule.file][1].decode()) for rule in rules]
+
+
+def write_pack(
+    path: str | os.PathLike[str],
+    *,
+    manifest: Mapping[str, Any],
+    source_names: Mapping[str, str],
+    files: Mapping[str, str | bytes],
+) -> list[str]:
+    """Writes all of it or nothing. Returns notes on what was kept."""
+    check_destination(path)
+    folder = Path(os.path.realpath(path))
+    contents = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
+    try:
+        update = _Update(_OldPack(folder))
+        update.add_rules({name: content for name, content in contents.items() if _is_rule(name)})
+        for name, content in {**contents, _PIPELINE: _pipeline(source_names)}.items():
+            if not _is_rule(name):
+                update.add_file(name, content)
+        update.finish(manifest)
+        swap_files(folder, update.changes)
+    except OSError as error:
+        raise BadInput(
+            f"{path}: the pack could not be written, and nothing was changed: {error.strerror}. "
+            "Make room, or give --out another folder."
+        ) from error
+    return [printable(note) for note in update.notes]
+
+
+class _OldPack:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.hashes = _generated(folder / _MANIFEST) if (folder / _MANIFEST).is_file() else {}
+        found = (file for name in _RULE_FOLDERS for file in sorted((folder / name).rglob("*")))
+        yaml_files = (file for file in found if file.suffix.lower() in (".yml", ".yaml") and file.is_file())
+        self.rules = [file.relative_to(folder).as_posix() for file in yaml_files]
+        # Where a person copied a rule and kept its id, their file comes last and wins.
+        self.rules.sort(key=self.is_own)
+        self.by_id = {id: name for name in self.rules for id in _ids(self.read(name) or b"")}
+
+    def read(self, name: str) -> bytes | None:
+        file = self.folder / name
+        return _with_plain_newlines(name, file.read_bytes()) if file.is_file() else None
+
+    def is_own(self, name: str) -> bool:
+        """Whether a person wrote or edited the file."""
+        content = self.read(name)
+        if content is not None and name == _MANIFEST:
+            content = content.removesuffix(_listing(self.hashes))
+        return content is not None and self.hashes.get(name) != _digest(content)
+
+    def place(self, rules: Mapping[str, bytes]) -> dict[str, tuple[str, bytes]]:
+        """For each new rule, its file and its content. One that is here already stays where it is."""
+        known = {name: self.by_id[id] for name, text in rules.items() for id in _ids(text) if id in self.by_id}
+        taken = {_file_name(name) for name in self.rules if self.is_own(name) or name in known.values()}
+        wanted = {_file_name(name) for name in rules if name not in known}
+        placed = {}
+        for name, text in rules.items():
+            if name in known:
+                old = self.read(known[name]) or b""
+                placed[name] = known[name], old if _DATE.sub(b"", old) == _DATE.sub(b"", text) else text
+                continue
+            free = name
+            if _file_name(name) in taken:
+                stem = re.sub(r"(_\d+)?\.yml$", "", name)
+                others = (f"{stem}_{number}.yml" for number in count(1))
+                free = next(other for other in others if _file_name(other) not in taken | wanted)
+            taken.add(_file_name(free))
+            placed[name] = free, text
+        return placed
+
+
+class _Update:
+    def __init__(self, old: _OldPack) -> None:
+        self.old = old
+        self.changes: dict[str, bytes | None] = {}
+        self.hashes: dict[str, str] = {}
+        self.notes: list[str] = []
+
+    def add_rules(self, rules: Mapping[str, bytes]) -> None:
+        placed = dict(self.old.place(rules).values())
+        for name, content in placed.items():
+            if self.old.is_own(name) and self.old.read(name) != content:
+                self.notes.append(
+                    f"Kept your edited {name} in place of the rule learned again with its id. "
+                    "The figures are for the rule as learned; delete the file to get that."
+                )
+            else:
+                self._generate(name, content)
+        if own := [name for name in self.old.rules if name not in placed and self.old.is_own(name)]:
+            self.notes.append(f"Kept rules that you wrote or edited, which the figures leave out: {_some(own)}.")
+
+    def add_file(self, name: str, content: bytes) -> None:
+        old = self.old.read(name)
+        if old is None or not self.old.is_own(name):
+            self._generate(name, content)
+        elif name.endswith(".yml") and content.startswith(old):
+            # It holds all that the person wrote, so it stays theirs.
+            self._change(name, content)
+        elif name.endswith(".yml") and self.old.hashes.get(name) == _digest(content):
+            self.hashes[name] = _digest(content)
+            self.notes.append(f"Kept your edited {name}.")
+        else:
+            self._set_aside(name)
+            self._generate(name, content)
+
+    def finish(self, manifest: Mapping[str, Any]) -> None:
+        for name in self.old.hashes.keys() - self.hashes.keys() - {_MANIFEST}:
+            if self.old.read(name) is not None and not self.old.is_own(name):
+                self.changes[name] = None
+        if others := self._other_files():
+            self.notes.append(f"Kept your {_some(others)}.")
+        if self.old.is_own(_MANIFEST):
+            self._set_aside(_MANIFEST)
+        head = yaml_text({"format": PACK_FORMAT, **manifest}, compact=True).encode()
+        self._change(_MANIFEST, head + _listing({**self.hashes, _MANIFEST: _digest(head)}))
+
+    def _other_files(self) -> list[str]:
+        known = {*self.old.hashes, *self.hashes, *self.changes, *_RULE_FOLDERS, _MANIFEST, TECHNIQUES_FILE}
+        entries = sorted(self.old.folder.iterdir()) if self.old.folder.is_dir() else []
+        return [one.name + "/" * one.is_dir() for one in entries if one.name not in known and one.name[0] != "."]
+
+    def _generate(self, name: str, content: bytes) -> None:
+        self.hashes[name] = _digest(_with_plain_newlines(name, content))
+        self._change(name, content)
+
+    def _change(self, name: str, content: bytes) -> None:
+        if (self.old.folder / name).is_dir():
+            raise BadInput(f"{self.old.folder / name} is a folder, where the pack needs a file. Move it away.")
+        if self.old.read(name) != content:
+            self.changes[name] = content
+
+    def _set_aside(self, name: str) -> None:
+        names = (f"{name}.edited{number if number > 1 else ''}" for number in count(1))
+        aside = next(name for name in names if not os.path.lexists(self.old.folder / name))
+        self.changes[aside] = (self.old.folder / name).read_bytes()
+        self.notes.append(f"The pack needs a new {name}. Your edited one is kept as {aside}.")
+
+
+def _generated(manifest: Path) -> dict[str, str]:
+    """The files that the last run wrote, and their hashes."""
+    way_out = "Restore the file, or give --out another folder."
+    try:
+        documents = read_documents(manifest.read_bytes())
+    except BadInput as error:
+        raise BadInput(f"{manifest}: {error} {way_out}") from error
+    match documents:
+        case [{"format": int(version)}] if version > PACK_FORMAT:
+            raise BadInput(f"{manifest} is in format {version}, newer than this rulegen writes. Upgrade rulegen.")
+        case [{"format": int(), "generated": dict(hashes)}]:
+            return {name: digest for name, digest in hashes.items() if isinstance(name, str) and is_inside(name)}
+        case [{"format": int()}]:
+            return {}
+    raise BadInput(f"{manifest} has no `format` number, so it is not a pack's. {way_out}")
+
+
+def _pipeline(source_names: Mapping[str, str]) -> bytes:
+    mapping = {plain: source for plain, source in sorted(source_names.items()) if plain != source}
+    steps = [{"id": "source_field_names", "type": "field_name_mapping", "mapping": mapping}] if mapping else []
+    return yaml_text({"name": "Field names in the source", "priority": 10, "transformations": steps}).encode()
+
+
+def _listing(hashes: Mapping[str, str]) -> bytes:
+    """The end of pack.yml. Its entry for pack.yml covers the text above it."""
+    return yaml_text({"generated": dict(sorted(hashes.items()))}).encode()
+
+
+def _digest(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def _with_plain_newlines(name: str, content: bytes) -> bytes:
+    """A checkout on Windows changes line ends, which is no edit."""
+    return content.replace(b"\r\n", b"\n") if name.endswith((".yml", ".json", ".html")) else content
+
+
+def _is_rule(name: str) -> bool:
+    return PurePosixPath(name).parts[0] in _RULE_FOLDERS
+
+
+def _ids(text: bytes) -> list[bytes]:
+    return [id.lower() for id in _ID.findall(text)]
+
+
+def _file_name(name: str) -> str:
+    """What must differ between rules: sigma-cli ignores the folder, and some disks ignore case."""
+    return PurePosixPath(name).name.lower()
+
+
+def _some(names: Iterable[str]) -> str:
+    names = sorted(names)
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

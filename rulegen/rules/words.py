@@ -1,0 +1,193 @@
+"""A learned condition in plain English, in symbols, and as the short traits that make a title."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rulegen.core.conditions import And, Compare, Condition, Exists, Not, OneOf, Value
+from rulegen.core.derived import Derived
+from rulegen.core.printable import printable
+from rulegen.core.schemas import FieldInfo, Schema
+from rulegen.rules.quantities import decimal, quantity
+
+LearnedTest = Compare | OneOf | Exists
+
+_SYMBOLS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+_BOUND_WORDS = {"gt": "above", "gte": "of at least", "lt": "below", "lte": "of at most"}
+_OPPOSITES = {"gt": "lte", "gte": "lt", "lt": "gte", "lte": "gt"}
+_ANSWERS = {"1": True, "true": True, "t": True, "yes": True, "0": False, "false": False, "f": False, "no": False}
+_BARE = re.compile(r"\w[\w.:/+-]*")
+# Words whose first or second is a plural name things that are counted, as in "failed logins".
+_COUNTED = re.compile(r"((?:[\w-]+ )??[a-z]+[^\Ws])s( (?!per\b).*)?")
+_UNRECORDED = " (or unrecorded)"
+
+
+@dataclass(frozen=True)
+class _Phrase:
+    full: str  # reads after "with"
+    brief: str
+    rank: int  # the lower, the more it says of the rule
+    place: str = ""  # "transport" or "port", where the brief form describes the flow itself
+
+
+def signed_tests(condition: Condition) -> list[tuple[LearnedTest, bool]]:
+    """Each test of a learned condition, and whether it is negated."""
+    if isinstance(condition, And):
+        return [test for part in condition.parts for test in signed_tests(part)]
+    test = condition.part if isinstance(condition, Not) else condition
+    if not isinstance(test, LearnedTest):
+        raise TypeError(f"A learned rule holds only bounds, lists and presence tests, not {condition}.")
+    return [(test, test is not condition)]
+
+
+def in_symbols(condition: Condition) -> str:
+    """`proto = tcp and orig_pkts > 3`."""
+    return " and ".join(_symbols(test, negated) for test, negated in signed_tests(condition))
+
+
+def in_words(condition: Condition, schema: Schema | None, derived: Sequence[Derived] = ()) -> str:
+    """`TCP flows to port 80 with no packets sent by the server`."""
+    phrases = list(_phrases(condition, schema, derived))
+    places = {phrase.place: phrase for phrase in phrases if phrase.place}
+    flows = schema and schema.name not in ("sysmon", "zeek-dns", "zeek-http", "suricata", "ecs")
+    words = [places["transport"].brief] if "transport" in places else []
+    words.append("flows" if flows else "events")
+    if "port" in places:
+        words += ["to", places["port"].brief]
+    if others := [phrase.full for phrase in phrases if phrase not in places.values()]:
+        words += ["with", listed(others, "and")]
+    return printable(" ".join(words))
+
+
+def traits(condition: Condition, schema: Schema | None, derived: Sequence[Derived] = ()) -> list[str]:
+    """A few words for each field, the most telling first: `port 80`, `no reply`, `short duration`."""
+    phrases = sorted(_phrases(condition, schema, derived), key=lambda phrase: phrase.rank)
+    return [printable(phrase.brief) for phrase in phrases]
+
+
+def listed(items: Sequence[str], joint: str) -> str:
+    if len(items) < 2:
+        return "".join(items)
+    comma = "," if len(items) > 2 and any(f" {joint} " in item or " or " in item for item in items) else ""
+    return f"{', '.join(items[:-1])}{comma} {joint} {items[-1]}"
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def value_text(value: Value) -> str:
+    """Quoted unless it is a single word."""
+    if isinstance(value, str):
+        return value if _BARE.fullmatch(value) else printable(json.dumps(value, ensure_ascii=False))
+    return str(value).lower() if isinstance(value, bool) else decimal(value)
+
+
+def _symbols(test: LearnedTest, negated: bool) -> str:
+    field = printable(test.field)
+    if isinstance(test, Exists):
+        return f"{field} {'missing' if negated else 'exists'}"
+    if isinstance(test, Compare):
+        bound = f"{field} {_SYMBOLS[test.operator]} {decimal(test.bound)}"
+        return f"not {bound}" if negated else bound
+    values = ", ".join(map(value_text, test.values))
+    if len(test.values) == 1:
+        return f"{field} {'!=' if negated else '='} {values}"
+    return f"{field} {'not in' if negated else 'in'} ({values})"
+
+
+def _phrases(condition: Condition, schema: Schema | None, derived: Sequence[Derived]) -> Iterator[_Phrase]:
+    by_field: dict[str, list[tuple[LearnedTest, bool]]] = {}
+    for test, negated in signed_tests(condition):
+        by_field.setdefault(test.field, []).append((test, negated))
+    for field, tests in by_field.items():
+        info = _info(field, schema, derived)
+        recorded = any(not negated for _, negated in tests)
+        if bounds := [(test, negated) for test, negated in tests if isinstance(test, Compare)]:
+            yield _range(info, bounds, "" if recorded else _UNRECORDED)
+        for test, negated in tests:
+            if isinstance(test, OneOf):
+                yield _values(info, test.values, negated)
+            elif isinstance(test, Exists) and negated:
+                yield _Phrase(f"no recorded {info.words}", f"no recorded {info.words}", 4)
+            elif isinstance(test, Exists) and not bounds:
+                yield _Phrase(f"a value for {info.words}", f"any {info.words}", 6)
+
+
+def _info(field: str, schema: Schema | None, derived: Sequence[Derived]) -> FieldInfo:
+    for computed in derived:
+        if computed.name == field:
+            left, right = _info(computed.left, schema, ()), _info(computed.right, schema, ())
+            if computed.kind == "ratio":
+                return FieldInfo((field,), words=f"ratio of {left.words} to {right.words}")
+            unit = left.unit if left.unit == right.unit else ""
+            return FieldInfo((field,), words=f"excess of {left.words} over {right.words}", unit=unit)
+    return (schema and schema.field(field)) or FieldInfo((field,), words=field)
+
+
+def _values(info: FieldInfo, values: Sequence[Value], negated: bool) -> _Phrase:
+    texts = [value_text(value) for value in values]
+    answer = _ANSWERS.get(texts[0].lower()) if len(texts) == 1 else None
+    if answer is not None and (info.role == "flag" or (info.role == "measure" and info.words == info.name)):
+        name = f'"{info.words}"' if " " in info.words else info.words
+        state = "set" if answer != negated else "not set"
+        brief = info.words if answer != negated else f"no {name}"
+        return _Phrase(f"{name} {state}{_UNRECORDED * negated}", brief, 2 if answer != negated else 5)
+    known = {key.lower(): words for key, words in info.value_words.items()}
+    meant = [known.get(text.lower(), text) for text in texts]
+    if info.meaning == "transport":
+        texts = meant = [text.upper() if text[0].isalpha() else f"protocol {text}" for text in meant]
+    explained = listed([text if text == words else f"{text} ({words})" for text, words in zip(texts, meant)], "or")
+    noun = "port" if info.meaning == "server_port" else info.words
+    if negated:
+        return _Phrase(f"{info.words} other than {explained}", f"{noun} not {listed(texts, 'or')}", 5)
+    place = {"transport": "transport", "server_port": "port"}.get(info.meaning, "")
+    if place == "transport" or (len(texts) == 1 and meant != texts):
+        brief = listed(meant, "or")
+    else:
+        brief = f"{noun} {listed(texts, 'or')}"
+    return _Phrase(f"{info.words} {explained}", brief, 3 if place == "transport" else 0 if info.context else 1, place)
+
+
+def _range(info: FieldInfo, bounds: Sequence[tuple[Compare, bool]], unrecorded: str) -> _Phrase:
+    limits = [(test.bound, _OPPOSITES[test.operator] if negated else test.operator) for test, negated in bounds]
+    low = max((one for one in limits if one[1][0] == "g"), key=lambda one: (one[0], one[1] == "gt"), default=None)
+    high = min((one for one in limits if one[1][0] == "l"), default=None)
+    counted = _COUNTED.fullmatch(info.words) if info.words != info.name else None
+    if counted and info.unit in ("", "bytes", "packets") and all(bound >= 0 for bound, _ in limits):
+        least = 0 if low is None else math.floor(low[0]) + 1 if low[1] == "gt" else math.ceil(low[0])
+        most = None if high is None else math.floor(high[0]) if high[1] == "lte" else math.ceil(high[0]) - 1
+        full, brief = _count(info.words, counted[1] + (counted[2] or ""), least, most)
+        return _Phrase(full + unrecorded, brief, 2)
+    unit = "share" if info.words.startswith("share of") else info.unit
+    small, large = ("short", "long") if unit.endswith("seconds") else ("low", "high")
+    name = re.sub(r"^(client|server)'s ", r"\1 ", info.words)
+    if re.match(r"(longest|shortest|largest|smallest|highest|lowest) ", name):
+        low_name, high_name = f"{name} is {small}", f"{name} is {large}"
+    else:
+        low_name, high_name = f"{small} {name}", f"{large} {name}"
+    if low and high:
+        full = f"{info.words} between {quantity(low[0], unit, beside=high[0])} and {quantity(high[0], unit)}"
+        return _Phrase(full + unrecorded, full, 2)
+    if high == (0, "lte") and unit and not info.words.startswith("excess of"):
+        return _Phrase(f"{info.words} of zero{unrecorded}", f"zero {name}", 2)
+    bound, operator = low or high or limits[0]
+    full = f"{info.words} {_BOUND_WORDS[operator]} {quantity(bound, unit)}"
+    return _Phrase(full + unrecorded, high_name if low else low_name, 2)
+
+
+def _count(plural: str, singular: str, least: int, most: int | None) -> tuple[str, str]:
+    """In full and in brief. Counts are whole, so a bound of 3.5 is said in whole numbers."""
+    noun = singular if (least if most is None else most) == 1 else plural
+    if most is None:
+        full = f"at least {least} {noun}" if least <= 1 else f"more than {least - 1:,} {plural}"
+        return full, full.replace("more than", "over", 1)
+    if most == 0 and least == 0:
+        full = f"no {plural}"
+    elif least == 0:
+        full = f"at most {most:,} {noun}"
+    else:
+        full = f"exactly {most:,} {noun}" if least == most else f"between {least:,} and {most:,} {plural}"
+    return full, full
