@@ -10,6 +10,7 @@ import click
 from rulegen import __version__
 from rulegen.cli.exit_codes import BAD_INPUT, FAILED_GATE, INTERRUPTED
 from rulegen.core.errors import NoRuleFound, RulegenError
+from rulegen.core.printable import printable
 
 BUILT_IN = ("demo", "learn", "backtest", "compile")
 PLUGIN_GROUP = "rulegen.commands"
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except click.Abort:
         return INTERRUPTED
     except (RulegenError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
+        click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
         return FAILED_GATE if isinstance(error, NoRuleFound) else BAD_INPUT
 
 

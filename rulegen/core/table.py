@@ -26,6 +26,12 @@ class Texts:
     codes: np.ndarray
     values: Sequence[str]
 
+    def joined(self, other: Texts) -> Texts:
+        """These rows, then the other's."""
+        index = {value: code for code, value in enumerate(self.values)}
+        recoded = np.array([*(index.setdefault(value, len(index)) for value in other.values), -1])
+        return Texts(np.append(self.codes, recoded[other.codes]), list(index))
+
 
 @dataclass(frozen=True, eq=False)
 class Lists:

@@ -69,6 +69,13 @@ def size(tests: Iterable[Test]) -> int:
     return sum(len(test.levels) if isinstance(test, Levels) else 1 for test in tests)
 
 
+def is_absence(test: Test, features: Sequence[Feature]) -> bool:
+    """Whether the test says what an event lacks."""
+    if isinstance(test, Levels):
+        return test.negated or (features[test.feature].kind == "flag" and test.levels == (0,))
+    return test.or_missing if isinstance(test, Bound) else not test.present
+
+
 def as_condition(tests: Iterable[Test], features: Sequence[Feature]) -> And:
     return And(tuple(_test_condition(test, features[test.feature]) for test in tests))
 

@@ -1,0 +1,96 @@
+"""`rulegen learn`"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rulegen.cli.exit_codes import FAILED_GATE
+from rulegen.cli.options import read_options
+from rulegen.cli.progress import progress_bars
+from rulegen.learning.settings import METHOD_NAMES, SEARCH, Settings
+
+if TYPE_CHECKING:
+    from rulegen.data.options import ReadOptions
+    from rulegen.report.document import LearnReport
+
+
+def _comma_lists(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
+@click.command("learn", short_help="Learn a pack of Sigma rules from labelled events.")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--label", required=True, metavar="FIELD", help="The field that says benign, or names the attack.")
+@click.option("--out", required=True, metavar="PACK", help="The folder to write. Files that you added to it are kept.")
+@click.option("--benign", multiple=True, metavar="VALUE", help="A label that means benign, besides the usual words.")
+@click.option("--test", multiple=True, metavar="DATA", help="Measure on this, and learn from all of DATA.")
+@click.option(
+    "--split",
+    type=click.Choice(["auto", "time", "random"]),
+    default=Settings.split,
+    help="Without --test, hold out the latest 30% of each class (auto), of all rows (time), or a random 30%.",
+)
+@click.option("--for", "target", metavar="cim|ecs|PROFILE", help="Use only fields that this schema has.")
+@click.option(
+    "--max-fpr", default=Settings.max_fpr, show_default=True, help="The share of benign events to hit; 1 lifts it."
+)
+@click.option("--max-conditions", default=Settings.max_conditions, show_default=True, help="For the whole pack.")
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    callback=_comma_lists,
+    metavar="NAME",
+    help=f"Who proposes rules: {', '.join(METHOD_NAMES)}; or {SEARCH} for none of them. [default: all]",
+)
+@click.option("--no-refine", is_flag=True, help="Keep the methods' rules as proposed.")
+@click.option("--compare", is_flag=True, help="Also refine each method alone, for the report.")
+@click.option("--derive", is_flag=True, help="Add ratios and differences of fields. Lucene cannot run such rules.")
+@click.option("--use", multiple=True, metavar="FIELD", help="Learn on a field that the leak guard leaves out.")
+@click.option("--ignore", multiple=True, metavar="FIELD", help="Leave a field out. Takes globs, as --use does.")
+@click.option("--weight", metavar="FIELD", help="The field that says how many events a row stands for.")
+@click.option("--background", multiple=True, metavar="DATA", help="Unlabelled local traffic, to find noisy rules.")
+@click.option("--techniques", metavar="FILE", help="Your own table from labels to ATT&CK tags.")
+@click.option("--seed", default=Settings.seed, show_default=True, help="The same data and seed give the same pack.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@read_options
+def command(
+    data: tuple[str, ...],
+    test: tuple[str, ...],
+    background: tuple[str, ...],
+    methods: list[str],
+    no_refine: bool,
+    as_json: bool,
+    read_options: ReadOptions,
+    **settings: Any,
+) -> int:
+    """Learn Sigma rules from DATA (files, folders, or - for standard input), and measure them on unseen rows.
+
+    Exits with 1 if the rules are significantly over the false-positive budget, or if no rule meets it.
+    """
+    from rulegen.learning.learn import learn
+
+    with progress_bars() as progress:
+        result = learn(
+            data,
+            test=test or None,
+            background=background or None,
+            methods=methods or METHOD_NAMES,
+            refine=not no_refine,
+            options=read_options,
+            progress=progress,
+            **settings,
+        )
+    return show(result.report, settings["out"], as_json)
+
+
+def show(report: LearnReport, pack: str, as_json: bool) -> int:
+    """Prints the report, and returns the exit code."""
+    import json
+
+    from rulegen.report import learn_json, learn_text
+
+    click.echo(json.dumps(learn_json.as_dict(report), indent=2) if as_json else learn_text.summary(report, pack))
+    return FAILED_GATE if report.budget.status == "exceeded" else 0

@@ -1,0 +1,197 @@
+"""`learn`: labelled events in, a measured pack of Sigma rules out."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from rulegen import __version__
+from rulegen.core.model import Model
+from rulegen.core.progress import Progress, silent
+from rulegen.data.cases import BENIGN
+from rulegen.data.field_profile import field_profile
+from rulegen.data.options import DEFAULTS
+from rulegen.data.read import Data, ReadOptions
+from rulegen.learning.class_findings import class_findings
+from rulegen.learning.dataset import Dataset, prepare
+from rulegen.learning.learned_rules import learned_rule
+from rulegen.learning.measure import Measured, budget_findings, method_findings, size_curve
+from rulegen.learning.mine import Mined, mine
+from rulegen.learning.plots import field_impacts
+from rulegen.learning.rule_findings import NOISY_BACKGROUND, rule_findings
+from rulegen.learning.settings import METHOD_NAMES, Settings, SplitKind
+from rulegen.report import learn_html, learn_json
+from rulegen.report.document import DataFindings, LearnReport
+from rulegen.rules.counts import rule_hits
+from rulegen.rules.load import RuleSet, parse_rules
+from rulegen.rules.pack import check_destination, write_pack
+from rulegen.rules.techniques import Techniques, load_techniques
+from rulegen.rules.write import write_rules
+
+REFERENCE_ROWS = 1000
+MISSED_FIELDS = 6
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class LearnResult:
+    report: LearnReport
+    rules: RuleSet  # read back from their YAML; `backtest` and `compile_rules` take them
+    model: Model
+
+
+def learn(
+    data: Data,
+    *,
+    label: str,
+    out: PathLike | None = None,
+    test: Data | None = None,
+    background: Data | None = None,
+    benign: Sequence[str] = (),
+    weight: str | None = None,
+    use: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    target: str | None = None,
+    derive: bool = False,
+    methods: Sequence[str] = METHOD_NAMES,
+    refine: bool = True,
+    compare: bool = False,
+    max_fpr: float = 0.001,
+    max_conditions: int = 50,
+    split: SplitKind = "auto",
+    seed: int = 0,
+    techniques: PathLike | None = None,
+    synthetic: bool = False,
+    options: ReadOptions = DEFAULTS,
+    progress: Progress = silent,
+) -> LearnResult:
+    """Learn Sigma rules from files or a DataFrame, and write them as a pack if `out` is given.
+
+    The arguments are the command's options: `target` is `--for`. Nothing is written unless all steps succeed.
+    """
+    settings = Settings(
+        label=label,
+        benign=_several(benign),
+        weight=weight,
+        use=_several(use),
+        ignore=_several(ignore),
+        target=target,
+        derive=derive,
+        methods=_several(methods),
+        refine=refine,
+        compare=compare,
+        max_fpr=float(max_fpr),
+        max_conditions=max_conditions,
+        split=split,
+        seed=seed,
+    )
+    pack = None if out is None else Path(out)
+    if pack:
+        check_destination(pack)
+    table = load_techniques(None if techniques is None else Path(techniques), pack)
+    dataset = prepare(data, test, background, settings, options, progress)
+    mined = mine(dataset, settings, progress)
+    progress("Measuring", None)
+    report, rules = _measure(dataset, mined, settings, table, synthetic)
+    result = LearnResult(report, rules, _model(dataset, mined, seed))
+    if pack:
+        progress("Writing the pack", None)
+        report.warnings.extend(_write(pack, result, dataset, table))
+    return result
+
+
+def _several(values: Sequence[object] | str | float) -> tuple[str, ...]:
+    return (str(values),) if isinstance(values, str | int | float) else tuple(map(str, values))
+
+
+def _measure(
+    dataset: Dataset, mined: Mined, settings: Settings, techniques: Techniques, synthetic: bool
+) -> tuple[LearnReport, RuleSet]:
+    selection = mined.selection
+    learned = [learned_rule(rule, dataset) for rule in selection.rules]
+    written = write_rules(
+        learned,
+        schema=dataset.schema,
+        derived=dataset.derived,
+        techniques=techniques,
+        synthetic=synthetic,
+        today=date.today(),
+    )
+    rules = parse_rules(rule.text for rule in written)
+    measured = Measured(dataset, rule_hits(rules, dataset.test.table), rule_hits(rules, dataset.train.table))
+    background: Sequence[float | None] = [None] * len(written)
+    if dataset.background is not None:
+        background = [float(hit.mean()) for hit in rule_hits(rules, dataset.background)]
+    findings = [
+        rule_findings(index, selection.rules[index], learned[index], written[index], measured, background[index])
+        for index in range(len(written))
+    ]
+    impacts = field_impacts(mined.inputs)
+    report = LearnReport(
+        version=__version__,
+        settings=settings.as_dict(),
+        data=_data_findings(dataset, synthetic),
+        overall=measured.overall,
+        budget=budget_findings(measured, settings.max_fpr, selection.cross_validated_fpr),
+        classes=class_findings(measured, selection, [impact.field for impact in impacts[:MISSED_FIELDS]]),
+        rules=findings,
+        methods=method_findings(measured, mined, settings.refine),
+        curve=size_curve(dataset, mined),
+        impacts=impacts,
+        warnings=[
+            f"'{rule.title}' hits {rule.background_rate:.1%} of the background traffic."
+            for rule in findings
+            if (rule.background_rate or 0) >= NOISY_BACKGROUND
+        ],
+    )
+    return report, rules
+
+
+def _data_findings(dataset: Dataset, synthetic: bool) -> DataFindings:
+    return DataFindings(
+        sources=["the built-in simulator"] if synthetic else dataset.events.sources,
+        synthetic=synthetic,
+        schema=dataset.schema.title if dataset.schema else None,
+        fingerprint=dataset.events.fingerprint,
+        rows=dataset.events.table.rows,
+        unlabelled_rows=dataset.unlabelled_rows,
+        training_rows=dataset.training_rows,
+        sampled_rows=dataset.train.table.rows,
+        test_rows=dataset.test.table.rows,
+        split=dataset.split,
+        fields=[feature.name for feature in dataset.features],
+        left_out=dataset.fields.left_out,
+        notes=dataset.notes,
+    )
+
+
+def _model(dataset: Dataset, mined: Mined, seed: int) -> Model:
+    training = dataset.training
+    benign = np.flatnonzero(training.classes == BENIGN)
+    chances = training.weights[benign] / training.weights[benign].sum()
+    rows = np.random.default_rng(seed).choice(benign, min(REFERENCE_ROWS, len(benign)), replace=False, p=chances)
+    return Model(dataset.features, dataset.derived, mined.inputs.forest.stored, training.values[rows], mined.threshold)
+
+
+def _write(pack: Path, result: LearnResult, dataset: Dataset, techniques: Techniques) -> list[str]:
+    report = result.report
+    used = dict.fromkeys(field for rule in result.rules.rules for field in rule.derived)
+    manifest = {
+        "schema": dataset.schema.name if dataset.schema else None,
+        "derived": [{"name": field.name, **asdict(field)} for field in used],
+        "settings": report.settings,
+        "budget": report.budget.status,
+        "data": {key: getattr(report.data, key) for key in ("sources", "synthetic", "rows", "fingerprint")},
+        "fields": field_profile(dataset.train.table, dataset.fields.source_names.values()),
+    }
+    files: dict[str, str | bytes] = {rule.file: rule.yaml for rule in report.rules}
+    files["techniques.yml"] = techniques.text_for([found.name for found in report.classes])
+    files["model.npz"] = result.model.to_bytes()
+    files["report.json"] = orjson.dumps(learn_json.as_dict(report), option=orjson.OPT_SERIALIZE_NUMPY) + b"\n"
+    files["report.html"] = learn_html.render(report)
+    return write_pack(pack, manifest=manifest, source_names=dataset.fields.source_names, files=files)

@@ -1,0 +1,52 @@
+"""A selected rule as the Sigma writer takes it, with where it came from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulegen.core.features import Feature
+from rulegen.learning.dataset import Dataset
+from rulegen.learning.settings import SEARCH
+from rulegen.mining.candidates import Bound, Test, as_condition, passes_all
+from rulegen.mining.selection.selector import SelectedRule
+from rulegen.rules.counts import count_hits
+from rulegen.rules.words import in_symbols
+from rulegen.rules.write import LearnedRule
+
+NOTABLE_SHARE = 0.2  # of another class, for a rule to be said to catch it too
+
+
+def learned_rule(rule: SelectedRule, dataset: Dataset) -> LearnedRule:
+    training, features = dataset.training, dataset.features
+    tally = count_hits([passes_all(rule.tests, training.values)], len(training.classes), dataset.train.cases).tally
+    others = [label for label in np.argsort(-tally.caught, kind="stable") if label not in (0, rule.attack)]
+    return LearnedRule(
+        condition=as_condition(rule.tests, features),
+        attack=training.class_names[rule.attack],
+        method=rule.origin.method if rule.origin else SEARCH,
+        proposed=in_symbols(as_condition(rule.origin.tests, features)) if rule.origin else None,
+        changes=changes(rule.origin.tests, rule.tests, features) if rule.origin else [],
+        precision=float(tally.caught[1:].sum() / tally.caught.sum()),
+        training_cases=round(tally.caught[1:].sum()),
+        also_catches=[
+            training.class_names[label] for label in others if tally.caught[label] > NOTABLE_SHARE * tally.cases[label]
+        ],
+    )
+
+
+def changes(proposed: Sequence[Test], final: Sequence[Test], features: Sequence[Feature]) -> list[str]:
+    def shown(test: Test) -> str:
+        return in_symbols(as_condition([test], features))
+
+    before, after = ({_place(test): test for test in tests} for tests in (proposed, final))
+    dropped = [f"dropped {shown(test)}" for place, test in before.items() if place not in after]
+    moved = [
+        f"changed {shown(before[place])} to {shown(test)}"
+        for place, test in after.items()
+        if before.get(place, test) != test
+    ]
+    return [*dropped, *moved, *(f"added {shown(test)}" for place, test in after.items() if place not in before)]
+
+
+def _place(test: Test) -> tuple[int, bool | None]:
+    return test.feature, test.above if isinstance(test, Bound) else None

@@ -1,0 +1,144 @@
+"""Builds one rule set from candidates and its own search."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rulegen.core.progress import Progress, silent
+from rulegen.mining.candidates import Candidate, Test, is_absence
+from rulegen.mining.selection.as_proposed import pick_as_proposed
+from rulegen.mining.selection.calibration import Calibration, calibrate
+from rulegen.mining.selection.per_class import protect_classes, separate_classes
+from rulegen.mining.selection.problem import Caution, Problem
+from rulegen.mining.selection.search import COLD, WARM, Draft, Found
+from rulegen.mining.selection.thresholds import place_thresholds
+from rulegen.mining.selection.tidy import add_context, in_reading_order
+
+STAGE = "Selecting rules"
+CURVE_POINTS = 10
+
+
+@dataclass(frozen=True)
+class SelectedRule:
+    tests: tuple[Test, ...]
+    attack: int  # the class that it mainly catches
+    origin: Candidate | None  # None where the search grew it
+
+
+@dataclass(frozen=True)
+class Selection:
+    rules: list[SelectedRule]
+    why_low: dict[int, str]  # for classes under half caught in training
+    cross_validated_fpr: float | None = None
+
+
+class Selector:
+    """Making one does all the work that needs no candidates, so it can run while the forest is trained."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.calibration: Calibration = calibrate(problem)
+        self.caution = self.calibration.caution
+        self.goal = problem.goal(self.caution)
+        self.search = problem.search(problem.sample, self.caution)
+        unaided = 1 if self.calibration.drafts else 4
+        self.unaided = [
+            self.search.run(self.goal, 0.15 * problem.work, pool=self.calibration.drafts, attempt=attempt)
+            for attempt in range(unaided)
+        ]
+
+    def select(self, candidates: Sequence[Candidate], progress: Progress = silent) -> Selection:
+        problem = self.problem
+        usable = [each for each in candidates if not _only_absences(each, problem)]
+        proposed = [Draft(each.tests, each) for each in usable]
+        pool = [*proposed, *self.calibration.drafts]
+        progress(STAGE, 0.0)
+        run = partial(self.search.run, self.goal, 0.15 * problem.work)
+        start = pick_as_proposed(problem, usable)
+        tried = _side_by_side(partial(run, start=start, pool=pool, attempt=10), partial(run, pool=pool, attempt=11))
+        progress(STAGE, 0.4)
+        # Each of the two best sets may now borrow the rules of all the others.
+        tried = sorted(tried + self.unaided, key=lambda found: found.score)
+        borrowed = [rule for found in tried for rule in found.rules]
+        tried += _side_by_side(
+            partial(run, start=tried[0].rules, pool=borrowed, heat=WARM, attempt=12),
+            partial(run, start=tried[1].rules, pool=borrowed, heat=WARM, attempt=13),
+        )
+        progress(STAGE, 0.8)
+        found = separate_classes(problem, self.caution, min(tried, key=lambda found: found.score), pool)
+        caution, found = self._within_allowance(self.caution, found, pool)
+        protected, why_low = protect_classes(problem, caution, found, pool)
+        caution, found = self._within_allowance(caution, protected, pool)
+
+        room = problem.tally.errors(problem.tally.any_hit(found.tests))[1] if caution.blends else problem.allowance
+        placed = place_thresholds(found.tests, problem.tally, caution.false_cost, room, wary=caution.blends)
+        rules = add_context(
+            problem, [replace(rule, tests=tests) for rule, tests in zip(found.rules, placed, strict=True)]
+        )
+        progress(STAGE, 1.0)
+        return Selection(
+            _named(problem, [in_reading_order(problem, rule) for rule in rules]), why_low, self.calibration.fpr
+        )
+
+    def smaller_sets(self, selection: Selection) -> list[list[tuple[Test, ...]]]:
+        """The selection cut down step by step, to show what each further condition buys."""
+        found = Found([Draft(rule.tests) for rule in selection.rules], 0.0, 0.0)
+        sets = []
+        for limit in np.unique(np.geomspace(1, max(found.size, 1), CURVE_POINTS).round().astype(int))[-2::-1]:
+            goal = self.problem.goal(self.caution, limit)
+            found = self.search.run(goal, 0.003 * self.problem.work, start=found.rules, heat=COLD)
+            sets.append(found.tests)
+        return sets[::-1]
+
+    def _within_allowance(self, caution: Caution, found: Found, pool: list[Draft]) -> tuple[Caution, Found]:
+        """Raises the cost of a false hit until the training rows themselves keep the budget."""
+        problem = self.problem
+        while problem.tally.errors(problem.tally.any_hit(found.tests))[1] > problem.allowance + 1e-9:
+            caution = replace(caution, false_cost=2 * caution.false_cost)
+            goal = self.goal._replace(false_cost=caution.false_cost)
+            found = self.search.run(goal, 0.03 * problem.work, start=found.rules, pool=pool, heat=COLD)
+        return caution, found
+
+
+def select_as_proposed(problem: Problem, candidates: Sequence[Candidate]) -> Selection:
+    usable = [each for each in candidates if not _only_absences(each, problem)]
+    return Selection(_named(problem, pick_as_proposed(problem, usable)), {})
+
+
+def nearest_miss(problem: Problem) -> tuple[Test, ...] | None:
+    """The single rule with the fewest errors, whatever its false hits."""
+    found = problem.search(problem.sample, Caution()).run(problem.goal(Caution()), 0.05 * problem.work)
+    ranked = sorted(found.tests, key=lambda tests: sum(problem.tally.errors(problem.tally.cases(tests))))
+    return place_thresholds(ranked[:1], problem.tally, 1.0, np.inf)[0] if ranked else None
+
+
+def _side_by_side(*runs: Callable[[], Found]) -> list[Found]:
+    with ThreadPoolExecutor(len(runs)) as threads:
+        return list(threads.map(lambda run: run(), runs))
+
+
+def _only_absences(candidate: Candidate, problem: Problem) -> bool:
+    return all(is_absence(test, problem.training.features) for test in candidate.tests)
+
+
+def _named(problem: Problem, rules: list[Draft]) -> list[SelectedRule]:
+    """By class, and within a class the rule that catches most first."""
+    tally = problem.tally
+    named = []
+    for rule in rules:
+        hit = tally.cases(rule.tests)
+        caught = tally.by_class(hit)
+        attack = 1 + int(np.argmax(caught[1:]))
+        named.append((attack, -caught[attack], SelectedRule(rule.tests, attack, _credited(rule, hit, problem))))
+    return [rule for *_, rule in sorted(named, key=lambda entry: entry[:2])]
+
+
+def _credited(rule: Draft, hit: np.ndarray, problem: Problem) -> Candidate | None:
+    """A method keeps the credit while the rule tests one of its candidate's fields and catches much the same."""
+    if rule.origin is None or not {test.feature for test in rule.tests} & {test.feature for test in rule.origin.tests}:
+        return None
+    weights, proposed = problem.tally.attack_weights, problem.tally.cases(rule.origin.tests)
+    return rule.origin if 3 * weights[hit & proposed].sum() >= weights[hit | proposed].sum() else None

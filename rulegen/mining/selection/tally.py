@@ -1,0 +1,53 @@
+"""Exact errors of rules on a training set's own values, counted over cases."""
+
+import numpy as np
+
+from rulegen.mining.candidates import Test, passes
+from rulegen.mining.training import TrainingSet
+
+Tests = tuple[Test, ...]
+
+
+class Tally:
+    def __init__(self, training: TrainingSet) -> None:
+        self.training = training
+        _, first, self.case_of_row = np.unique(training.cases, return_index=True, return_inverse=True)
+        self.classes = training.classes[first]
+        self.weights = training.weights[first]
+        self.attack_weights = np.where(self.classes > 0, self.weights, 0.0)
+        self.benign_weights = self.weights - self.attack_weights
+        self.class_totals = self.by_class(np.ones(len(first), dtype=bool))
+        self._rows_are_cases = np.array_equal(self.case_of_row, np.arange(len(training.cases)))
+        self._passing: dict[Test, np.ndarray] = {}
+
+    def rows(self, tests: Tests) -> np.ndarray:
+        """Which rows pass all the tests."""
+        size = len(self.case_of_row)
+        packed = np.full(-(-size // 8), 255, dtype=np.uint8)
+        for test in tests:
+            if test not in self._passing:
+                self._passing[test] = np.packbits(passes(test, self.training.values))
+            packed &= self._passing[test]
+        return np.unpackbits(packed, count=size).view(bool)
+
+    def cases(self, tests: Tests) -> np.ndarray:
+        """Which cases the rule hits."""
+        if self._rows_are_cases:
+            return self.rows(tests)
+        hit = np.zeros(len(self.classes), dtype=bool)
+        hit[self.case_of_row[self.rows(tests)]] = True
+        return hit
+
+    def any_hit(self, rules: list[Tests]) -> np.ndarray:
+        hit = np.zeros(len(self.classes), dtype=bool)
+        for tests in rules:
+            hit |= self.cases(tests)
+        return hit
+
+    def by_class(self, hit: np.ndarray) -> np.ndarray:
+        return np.bincount(self.classes[hit], self.weights[hit], len(self.training.class_names))
+
+    def errors(self, hit: np.ndarray) -> tuple[float, float]:
+        """The weight of the attacks missed, and of the benign cases hit."""
+        caught = self.by_class(hit)
+        return float(self.class_totals[1:].sum() - caught[1:].sum()), float(caught[0])
