@@ -21,7 +21,8 @@ _ANSWERS = {"1": True, "true": True, "t": True, "yes": True, "0": False, "false"
 _BARE = re.compile(r"\w[\w.:/+-]*")
 # Words whose first or second is a plural name things that are counted, as in "failed logins".
 _COUNTED = re.compile(r"((?:[\w-]+ )??[a-z]+[^\Ws])s( (?!per\b).*)?")
-_UNRECORDED = " (or unrecorded)"
+_SENT_BY = re.compile(r"((?:payload |header )?(?:byte|packet)s?) sent by the (client|server)")
+_UNRECORDED = " (if recorded)"
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,24 @@ def signed_tests(condition: Condition) -> list[tuple[LearnedTest, bool]]:
 
 
 def in_symbols(condition: Condition) -> str:
-    """`proto = tcp and orig_pkts > 3`."""
-    return " and ".join(_symbols(test, negated) for test, negated in signed_tests(condition))
+    """`proto = tcp and orig_pkts > 3 and 1 < duration <= 5`."""
+    tests = signed_tests(condition)
+    bounds = [test for test, negated in tests if isinstance(test, Compare) and not negated]
+    lows = {test.field: test for test in bounds if test.operator in ("gt", "gte")}
+    highs = {test.field: test for test in bounds if test.operator in ("lt", "lte")}
+    parts = []
+    for test, negated in tests:
+        low, high = lows.get(test.field), highs.get(test.field)
+        if negated or not (low and high) or test not in (low, high):
+            parts.append(_symbols(test, negated))
+        elif test == high:
+            parts.append(f"{decimal(low.bound)} {'<' if low.operator == 'gt' else '<='} {_symbols(high, False)}")
+    return " and ".join(parts)
 
 
 def in_words(condition: Condition, schema: Schema | None, derived: Sequence[Derived] = ()) -> str:
     """`TCP flows to port 80 with no packets sent by the server`."""
-    phrases = list(_phrases(condition, schema, derived))
+    phrases = _phrases(condition, schema, derived)
     places = {phrase.place: phrase for phrase in phrases if phrase.place}
     flows = schema and schema.name not in ("sysmon", "zeek-dns", "zeek-http", "suricata", "ecs")
     words = [places["transport"].brief] if "transport" in places else []
@@ -63,8 +75,8 @@ def in_words(condition: Condition, schema: Schema | None, derived: Sequence[Deri
 
 def traits(condition: Condition, schema: Schema | None, derived: Sequence[Derived] = ()) -> list[str]:
     """A few words for each field, the most telling first: `port 80`, `no reply`, `short duration`."""
-    phrases = sorted(_phrases(condition, schema, derived), key=lambda phrase: phrase.rank)
-    return [printable(phrase.brief) for phrase in phrases]
+    briefs = (phrase.brief for phrase in _phrases(condition, schema, derived))
+    return [printable(_SENT_BY.sub(r"\2 \1", brief).replace(" from the ", " from ")) for brief in briefs]
 
 
 def listed(items: Sequence[str], joint: str) -> str:
@@ -98,7 +110,11 @@ def _symbols(test: LearnedTest, negated: bool) -> str:
     return f"{field} {'not in' if negated else 'in'} ({values})"
 
 
-def _phrases(condition: Condition, schema: Schema | None, derived: Sequence[Derived]) -> Iterator[_Phrase]:
+def _phrases(condition: Condition, schema: Schema | None, derived: Sequence[Derived]) -> list[_Phrase]:
+    return sorted(_field_phrases(condition, schema, derived), key=lambda phrase: phrase.rank)
+
+
+def _field_phrases(condition: Condition, schema: Schema | None, derived: Sequence[Derived]) -> Iterator[_Phrase]:
     by_field: dict[str, list[tuple[LearnedTest, bool]]] = {}
     for test, negated in signed_tests(condition):
         by_field.setdefault(test.field, []).append((test, negated))
@@ -139,7 +155,8 @@ def _values(info: FieldInfo, values: Sequence[Value], negated: bool) -> _Phrase:
     meant = [known.get(text.lower(), text) for text in texts]
     if info.meaning == "transport":
         texts = meant = [text.upper() if text[0].isalpha() else f"protocol {text}" for text in meant]
-    explained = listed([text if text == words else f"{text} ({words})" for text, words in zip(texts, meant)], "or")
+    pairs = zip(texts, meant, strict=True)
+    explained = listed([text if text == words else f"{text} ({words})" for text, words in pairs], "or")
     noun = "port" if info.meaning == "server_port" else info.words
     if negated:
         return _Phrase(f"{info.words} other than {explained}", f"{noun} not {listed(texts, 'or')}", 5)
@@ -169,8 +186,9 @@ def _range(info: FieldInfo, bounds: Sequence[tuple[Compare, bool]], unrecorded: 
     else:
         low_name, high_name = f"{small} {name}", f"{large} {name}"
     if low and high:
-        full = f"{info.words} between {quantity(low[0], unit, beside=high[0])} and {quantity(high[0], unit)}"
-        return _Phrase(full + unrecorded, full, 2)
+        ends = quantity(low[0], unit, beside=high[0]), quantity(high[0], unit)
+        full = f"{info.words} between {' and '.join(ends)}"
+        return _Phrase(full + unrecorded, f"{name} {' to '.join(ends)}", 2)
     if high == (0, "lte") and unit and not info.words.startswith("excess of"):
         return _Phrase(f"{info.words} of zero{unrecorded}", f"zero {name}", 2)
     bound, operator = low or high or limits[0]
@@ -189,5 +207,5 @@ def _count(plural: str, singular: str, least: int, most: int | None) -> tuple[st
     elif least == 0:
         full = f"at most {most:,} {noun}"
     else:
-        full = f"exactly {most:,} {noun}" if least == most else f"between {least:,} and {most:,} {plural}"
+        full = f"exactly {most:,} {noun}" if least == most else f"{least:,} to {most:,} {plural}"
     return full, full

@@ -25,6 +25,8 @@ _LABEL_LENGTH = 60
 _SUFFIX_LENGTH = 56
 _SHORTEST_STEM = 4  # sigma-cli wants file names of 10 characters or more
 _FEW_CASES = 20
+_SPELLINGS = "ARP C2 DDoS DNS DoS FTP HTTP ICMP IMAP MITM NTP RDP SMB SQL SSH SYN TCP UDP XSS"
+_ACRONYMS = {word.lower(): word for word in _SPELLINGS.split()}
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,16 @@ def _titles(rules: Sequence[LearnedRule], schema: Schema | None, derived: Sequen
 def _title_choices(rule: LearnedRule, parts: Sequence[str]) -> list[str]:
     suffixes = [", ".join(parts[:end]) for end in range(1, len(parts) + 1)]
     fitting = max(1, sum(len(suffix) <= _SUFFIX_LENGTH for suffix in suffixes))
-    label = _label(rule)
-    label = label[0].upper() + label[1:] if label.islower() else label
     suffixes = [*suffixes[fitting - 1 :], in_symbols(rule.condition)]
-    return [f"{label} - {shortened(suffix, 2 * _SUFFIX_LENGTH)}" for suffix in suffixes]
+    return [f"{_heading(_label(rule))} - {shortened(suffix, 2 * _SUFFIX_LENGTH)}" for suffix in suffixes]
+
+
+def _heading(label: str) -> str:
+    """`ssh-brute-force` becomes `SSH brute force`. A label with capitals was spelled with care, and stays."""
+    if not re.fullmatch(r"[a-z][a-z0-9_ -]*", label):
+        return label
+    words = " ".join(_ACRONYMS.get(word, word) for word in re.split(r"[_ -]+", label)).strip()
+    return words[0].upper() + words[1:]
 
 
 def _stem(label: str) -> str:
