@@ -1,5 +1,6 @@
 """The `rulegen` command: finds the subcommand, and turns errors into one message and an exit code."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -49,4 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    sys.exit(main())
+    # The libraries make objects by the million while they load. Sweeping them then, and at exit, takes a second.
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)

@@ -40,7 +40,7 @@ class Mined:
 def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
     background = None if dataset.background is None else dataset.values(dataset.background)
     limits = Limits(settings.max_fpr, settings.max_conditions)
-    problem = Problem(dataset.training, limits, Preferences(dataset.schema, background), settings.seed)
+    problem = Problem.of(dataset.training, limits, Preferences(dataset.schema, background), settings.seed)
     with ThreadPoolExecutor(1) as beside:
         preparing = beside.submit(Selector, problem) if settings.refine else None
         progress("Training the forest", None)

@@ -1,22 +1,24 @@
 """Finds by cross-validation how wary the search must be to keep the budget on rows that it has not seen."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from rulegen.data.cases import BENIGN
+from rulegen.mining.selection.per_class import FAIR_RECALL, separate_classes
 from rulegen.mining.selection.problem import Caution, Problem
 from rulegen.mining.selection.search import HOT, WARM, Draft, Search
+from rulegen.mining.selection.tidy import add_context, without_idle_tests
 
 FOLDS = 3
-BLOCKS_PER_FOLD = 3
-STEP = 3.0
+BLOCKS_PER_FOLD = 20
+STEP = 2.5
 # What spending the whole budget costs on the first and last rungs, as a share of all attacks.
 FIRST_RUNG, LAST_RUNG = 0.01, 2.5
 # A fold's rules come from two thirds of the rows, so they hit more than the final ones will.
 FOLD_EXCESS = 1.2
-WORK_SHARE = 0.04  # for one fold on one rung
+HELPS = 0.8  # a rung must cut false hits to this share to be worth what it costs
+WORK_SHARE = 0.03  # for one fold on one rung
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,12 @@ class Calibration:
 @dataclass(frozen=True)
 class _Rung:
     caution: Caution
-    false_hits: float
-    caught: float
+    caught: np.ndarray  # held-out cases, by class
     drafts: list[Draft]
+
+    @property
+    def false_hits(self) -> float:
+        return self.caught[BENIGN]
 
 
 def calibrate(problem: Problem) -> Calibration:
@@ -40,26 +45,15 @@ def calibrate(problem: Problem) -> Calibration:
     if problem.allowance == np.inf or len(sides) < 2 * FOLDS:
         return Calibration(Caution(), None, [])
     target = max(FOLD_EXCESS * problem.allowance, problem.measurable_allowance)
-    rungs: list[_Rung] = []
-    for rung in _climb(problem, fold_of_case):
-        # Past some point the false hits are label noise, and more caution only loses attacks.
-        if rungs and rung.caught < 0.9 * rungs[-1].caught and rung.false_hits > 0.75 * rungs[-1].false_hits:
-            break
-        rungs.append(rung)
-        if rung.false_hits <= target:
-            break
-    last = rungs[-1]
-    return Calibration(_eased(rungs, target), last.false_hits / problem.tally.class_totals[BENIGN], last.drafts)
-
-
-def _eased(rungs: list[_Rung], target: float) -> Caution:
-    """The last rung, or up to half a step below it where that one left part of the budget unused."""
-    last = rungs[-1]
-    if len(rungs) < 3 or last.false_hits >= target:
-        return last.caution
-    hits = max(last.false_hits, 0.5 * target)
-    spare = np.log(target / hits) / np.log(rungs[-2].false_hits / hits)
-    return Caution(last.caution.false_cost / STEP ** min(spare, 0.5), blends=True)
+    rungs = _climb(problem, [_Fold(problem, fold_of_case == fold) for fold in range(FOLDS)], target)
+    fewest = min(rung.false_hits for rung in rungs)
+    if fewest <= target:
+        rung, caution = rungs[-1], _eased(rungs, target)
+    else:
+        # The false hits that are left are label noise, so caution that spared none of them is undone.
+        rung = next(rung for rung in rungs if HELPS * rung.false_hits <= fewest)
+        caution = rung.caution
+    return Calibration(caution, rung.false_hits / problem.tally.class_totals[BENIGN], rung.drafts)
 
 
 def _folds(classes: np.ndarray) -> np.ndarray:
@@ -72,30 +66,62 @@ def _folds(classes: np.ndarray) -> np.ndarray:
     return folds
 
 
-def _cautions(problem: Problem) -> Iterator[Caution]:
-    yield Caution()
-    whole_budget = problem.tally.class_totals[1:].sum() / problem.measurable_allowance
-    cost = max(FIRST_RUNG * whole_budget, 1.0)
-    while cost <= max(LAST_RUNG * whole_budget, STEP**3):
-        yield Caution(cost, blends=True)
-        cost *= STEP
+class _Fold:
+    """Learns without some cases, each time from where it stopped before."""
+
+    def __init__(self, whole: Problem, held_out: np.ndarray) -> None:
+        self.whole, self.held_out = whole, held_out
+        self.problem = whole.part(np.flatnonzero(~held_out[whole.tally.case_of_row]))
+        self.searches: dict[bool, Search] = {}
+        self.rules: list[Draft] = []
+
+    def held_out_hits(self, caution: Caution) -> np.ndarray:
+        problem, work = self.problem, WORK_SHARE * self.whole.work
+        if caution.blends not in self.searches:
+            self.searches[caution.blends] = problem.search(problem.sample, caution)
+        search = self.searches[caution.blends]
+        found = search.run(problem.goal(caution), work, start=self.rules, heat=WARM if self.rules else HOT)
+        self.rules = found.rules
+        rules = separate_classes(problem, caution, found, [], work).rules
+        if caution.blends:
+            rules = [without_idle_tests(problem.tally, rule) for rule in rules]
+        return self.whole.tally.any_hit([rule.tests for rule in add_context(problem, rules)]) & self.held_out
 
 
-def _climb(problem: Problem, fold_of_case: np.ndarray) -> Iterator[_Rung]:
-    tally = problem.tally
-    fold_of_row = fold_of_case[tally.case_of_row]
-    samples = [problem.rows.take(np.flatnonzero(fold_of_row != fold)).merged() for fold in range(FOLDS)]
-    rules: list[list[Draft]] = [[] for _ in range(FOLDS)]
-    searches: dict[tuple[int, bool], Search] = {}
-    for caution in _cautions(problem):
-        hit = np.zeros(len(fold_of_case), dtype=bool)
-        for fold, sample in enumerate(samples):
-            if (fold, caution.blends) not in searches:
-                searches[fold, caution.blends] = problem.search(sample, caution, share=1 - 1 / FOLDS)
-            found = searches[fold, caution.blends].run(
-                problem.goal(caution), WORK_SHARE * problem.work, start=rules[fold], heat=WARM if rules[fold] else HOT
-            )
-            rules[fold] = found.rules
-            hit |= tally.any_hit(found.tests) & (fold_of_case == fold)
-        caught = tally.by_class(hit)
-        yield _Rung(caution, caught[BENIGN], caught[1:].sum(), [draft for own in rules for draft in own])
+def _climb(problem: Problem, folds: list[_Fold], target: float) -> list[_Rung]:
+    """Ever more caution, until the held-out false hits meet the target or more would cost too much."""
+    totals = problem.tally.class_totals
+    whole_budget = totals[1:].sum() / problem.measurable_allowance
+    cost = max(FIRST_RUNG * whole_budget, STEP)
+    plain = [Caution(), Caution(cost)]  # where dearer false hits are enough, rules need no further tests
+    rungs: list[_Rung] = []
+    while cost <= max(LAST_RUNG * whole_budget, STEP**4):
+        caution = plain.pop(0) if plain else Caution(cost, blends=True)
+        hit = np.logical_or.reduce([fold.held_out_hits(caution) for fold in folds])
+        rung = _Rung(caution, problem.tally.by_class(hit), [rule for fold in folds for rule in fold.rules])
+        if rungs and _too_dear(rungs[-1], rung, totals, target, problem.benign_weight):
+            break
+        rungs.append(rung)
+        if rung.false_hits <= target:
+            break
+        if caution.blends:
+            cost *= STEP
+    return rungs
+
+
+def _too_dear(before: _Rung, after: _Rung, totals: np.ndarray, target: float, benign_weight: float) -> bool:
+    lost_class = (before.caught >= FAIR_RECALL * totals) & (after.caught < 0.5 * before.caught) & (totals > 100)
+    if after.caught[1:].sum() >= 0.93 * before.caught[1:].sum() and not lost_class[1:].any():
+        return False
+    near_enough = before.false_hits <= target + np.sqrt(target * benign_weight)
+    return near_enough or after.false_hits > HELPS * before.false_hits
+
+
+def _eased(rungs: list[_Rung], target: float) -> Caution:
+    """The last rung, or up to half a step below it where that one left part of the budget unused."""
+    last = rungs[-1]
+    if len(rungs) < 2 or not rungs[-2].caution.blends:
+        return last.caution
+    hits = max(last.false_hits, 0.5 * target)
+    spare = np.log(target / hits) / np.log(rungs[-2].false_hits / hits)
+    return Caution(last.caution.false_cost / STEP ** min(spare, 0.5), blends=True)

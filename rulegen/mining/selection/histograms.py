@@ -27,6 +27,7 @@ from rulegen.mining.selection.bitsets import (
 )
 
 NEGATION_TOLL = 0.5
+EXCLUSION_TOLL = 15.0  # "any port but these" claims every value that training has not seen
 MARGIN_BONUS = 0.3
 EMPTY = 1e-3
 
@@ -49,7 +50,8 @@ def add_rows(rows: Rows, histogram: np.ndarray, listed: np.ndarray, features: np
 @kernel
 def test_toll(rows: Rows, test: np.ndarray) -> float:
     start = rows.slots[test[FEATURE]]
-    toll = rows.tolls[start + rows.counts[test[FEATURE]]] + NEGATION_TOLL * (test[OPERATOR] & 1)
+    toll = rows.tolls[start + rows.counts[test[FEATURE]]]
+    toll += EXCLUSION_TOLL if test[OPERATOR] == NOT_AMONG else NEGATION_TOLL * (test[OPERATOR] & 1)
     if test[OPERATOR] == AMONG:
         for listed in range(test[COUNT]):
             toll += rows.tolls[start + test[VALUES + listed]]
@@ -125,7 +127,7 @@ def _best_list(
         return (yes if level else no) - price
     not_among = -np.inf
     if not positive:
-        not_among = _fill_list(gains, tolls, -1.0, NONE, kept, price, test) - NEGATION_TOLL
+        not_among = _fill_list(gains, tolls, -1.0, NONE, kept, price, test) - EXCLUSION_TOLL
         for gain in gains:
             not_among += gain
     among = _fill_list(gains, tolls, 1.0, kept, NONE, price, test) if kept < levels else -np.inf

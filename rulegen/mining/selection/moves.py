@@ -99,7 +99,7 @@ def _vary(rows: Rows, state: State, rule: int, false_cost: float, price: float, 
     """Takes a test away and repairs the rule, at first without that test's field and at another cost of false hits."""
     rules = state.rules
     at = np.random.randint(0, rules.lengths[rule])
-    barred = np.int64(rules.tests[rule, at, FEATURE])
+    barred = FIRST + rules.tests[rule, at, FEATURE]
     others_positive = False
     for other in range(rules.lengths[rule]):
         others_positive |= other != at and not is_absence(rows, rules.tests[rule, other])

@@ -26,19 +26,20 @@ def class_rules(problem: Problem, caution: Caution, attack: int, pool: list[Draf
         drawn = np.random.default_rng(problem.seed).choice(others, OTHER_ATTACK_ROWS, p=chances / chances.sum())
         own = own.avoiding(sample.bins[drawn], OTHER_ATTACKS_WEIGHT * goal.price / caution.false_cost).merged()
     relevant = [draft for draft in pool if draft.origin is None or draft.origin.attack == attack]
-    return problem.search(own, caution, share[attack - 1] / share.sum()).run(goal, work, pool=relevant)
+    found = problem.search(own, caution, share[attack - 1] / share.sum()).run(goal, work, pool=relevant)
+    return replace(found, rules=[replace(rule, attack=attack) for rule in found.rules])
 
 
-def separate_classes(problem: Problem, caution: Caution, joint: Found, pool: list[Draft]) -> Found:
+def separate_classes(problem: Problem, caution: Caution, joint: Found, pool: list[Draft], work: float) -> Found:
     """One rule for several classes is short but says little, so rules per class win if they fit and do as well."""
     tally, limit = problem.tally, problem.limits.max_conditions
     attacks = (np.flatnonzero(tally.class_totals[1:]) + 1).tolist()
-    if len(attacks) < 2 or joint.size > limit - 3 or 2 * len(attacks) > limit:
+    if len(attacks) < 2 or joint.size + len(joint.rules) > limit or 2 * len(attacks) > limit:
         return joint
     rules: list[Draft] = []
     used = 0
     for attack in attacks:
-        found = class_rules(problem, caution, attack, [*pool, *joint.rules], limit, 0.2 * problem.work / len(attacks))
+        found = class_rules(problem, caution, attack, [*pool, *joint.rules], limit, work / len(attacks))
         rules += found.rules
         used += found.size + len(found.rules)  # each rule needs room for its context too
         if used > limit:

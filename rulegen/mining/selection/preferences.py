@@ -12,7 +12,7 @@ from rulegen.mining.selection.binning import Binning
 # In errors. A test on a field that is no context pays a little more than the widest margin earns.
 PLAIN_TOLL = 0.35
 LOCAL_TOLL = 2.5
-DYNAMIC_PORT_TOLL = 6.0
+DYNAMIC_PORT_TOLL = 12.0
 FIRST_DYNAMIC_PORT = 49152
 _CONTEXT_ORDER = ("transport", "service", "server_port")
 
@@ -25,8 +25,8 @@ class Preferences:
     def info(self, feature: Feature) -> FieldInfo:
         return (self.schema and self.schema.field(feature.name)) or FieldInfo((feature.name,))
 
-    def is_dynamic_port(self, feature: Feature, level: Value) -> bool:
-        """No service lives there, so the number describes one run of one tool."""
+    def _is_dynamic_port(self, feature: Feature, level: Value) -> bool:
+        """No service lives there, so the number describes one run of one tool, and behaviour should carry the rule."""
         numbered = self.info(feature).meaning == "server_port" and not isinstance(level, str)
         return numbered and float(level) >= FIRST_DYNAMIC_PORT
 
@@ -42,5 +42,5 @@ class Preferences:
             info = self.info(feature)
             tolls[start + count] = 0 if info.context else PLAIN_TOLL if info.travels else LOCAL_TOLL
             for index, level in enumerate(feature.levels):
-                tolls[start + index] = DYNAMIC_PORT_TOLL * self.is_dynamic_port(feature, level)
+                tolls[start + index] = DYNAMIC_PORT_TOLL * self._is_dynamic_port(feature, level)
         return tolls

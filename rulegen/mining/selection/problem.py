@@ -7,7 +7,7 @@ import numpy as np
 
 from rulegen.data.cases import BENIGN
 from rulegen.mining.selection.anneal import Goal
-from rulegen.mining.selection.binning import choose_bins
+from rulegen.mining.selection.binning import Binning, choose_bins
 from rulegen.mining.selection.blends import blend
 from rulegen.mining.selection.preferences import Preferences
 from rulegen.mining.selection.sample import Sample
@@ -36,19 +36,41 @@ class Caution:
     blends: bool = False
 
 
+@dataclass(frozen=True, eq=False)
 class Problem:
-    def __init__(self, training: TrainingSet, limits: Limits, preferences: Preferences, seed: int) -> None:
+    training: TrainingSet
+    limits: Limits
+    preferences: Preferences
+    seed: int
+    binning: Binning
+    bins: np.ndarray
+
+    @classmethod
+    def of(cls, training: TrainingSet, limits: Limits, preferences: Preferences, seed: int) -> "Problem":
         # Prices are in errors, so the lightest class's cases are made to weigh one.
         class_weights = np.bincount(training.classes, training.weights) / np.maximum(np.bincount(training.classes), 1)
-        unit = class_weights[class_weights > 0].min()
-        self.training = replace(training, weights=training.weights / unit)
-        self.benign_weight = float(class_weights[BENIGN] / unit)
-        self.limits, self.preferences, self.seed = limits, preferences, seed % 2**31
-        self.tally = Tally(self.training)
-        self.binning = choose_bins(training)
-        self.tolls = preferences.tolls(self.binning)
-        self.rows = Sample(self.binning.apply(training.values), training.classes, self.training.weights, training.cases)
-        self.sample = self.rows.merged()
+        scaled = replace(training, weights=training.weights / class_weights[class_weights > 0].min())
+        binning = choose_bins(training)
+        return cls(scaled, limits, preferences, seed % 2**31, binning, binning.apply(training.values))
+
+    def part(self, rows: np.ndarray) -> "Problem":
+        return replace(self, training=self.training.take(rows), bins=self.bins[rows])
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.training)
+
+    @property
+    def rows(self) -> Sample:
+        return Sample(self.bins, self.training.classes, self.training.weights, self.training.cases)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.rows.merged()
+
+    @cached_property
+    def benign_weight(self) -> float:
+        return float(self.tally.weights[self.tally.classes == BENIGN].mean())
 
     @property
     def allowance(self) -> float:
@@ -69,13 +91,13 @@ class Problem:
         return Goal(max_conditions or self.limits.max_conditions, PRICE + risk, caution.false_cost)
 
     def search(self, sample: Sample, caution: Caution, share: float = 1.0) -> Search:
-        """`share` is how much of the training set the sample stands for."""
+        """`share` is how much of the blends' weight falls on the sample's attacks."""
         if caution.blends:
             blends = blend(sample, np.random.default_rng(self.seed))
             sample = sample.avoiding(blends, BLEND_WEIGHT * self.measurable_allowance * share)
         if self._background is not None:
             sample = sample.avoiding(self._background, BACKGROUND_WEIGHT / caution.false_cost)
-        return Search(sample, self.binning, self.tolls, self.seed)
+        return Search(sample, self.binning, self.preferences.tolls(self.binning), self.seed)
 
     @cached_property
     def _background(self) -> np.ndarray | None:

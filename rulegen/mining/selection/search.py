@@ -24,6 +24,7 @@ class Draft:
 
     tests: tuple[Test, ...]
     origin: Candidate | None = None
+    attack: int | None = None  # where it was made for one class
 
 
 @dataclass(frozen=True)

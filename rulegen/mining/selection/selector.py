@@ -15,7 +15,7 @@ from rulegen.mining.selection.per_class import protect_classes, separate_classes
 from rulegen.mining.selection.problem import Caution, Problem
 from rulegen.mining.selection.search import COLD, WARM, Draft, Found
 from rulegen.mining.selection.thresholds import place_thresholds
-from rulegen.mining.selection.tidy import add_context, in_reading_order
+from rulegen.mining.selection.tidy import add_context, in_reading_order, without_idle_tests
 
 STAGE = "Selecting rules"
 CURVE_POINTS = 10
@@ -68,20 +68,15 @@ class Selector:
             partial(run, start=tried[1].rules, pool=borrowed, heat=WARM, attempt=13),
         )
         progress(STAGE, 0.8)
-        found = separate_classes(problem, self.caution, min(tried, key=lambda found: found.score), pool)
+        found = min(tried, key=lambda found: found.score)
+        found = separate_classes(problem, self.caution, found, pool, 0.2 * problem.work)
         caution, found = self._within_allowance(self.caution, found, pool)
         protected, why_low = protect_classes(problem, caution, found, pool)
         caution, found = self._within_allowance(caution, protected, pool)
 
-        room = problem.tally.errors(problem.tally.any_hit(found.tests))[1] if caution.blends else problem.allowance
-        placed = place_thresholds(found.tests, problem.tally, caution.false_cost, room, wary=caution.blends)
-        rules = add_context(
-            problem, [replace(rule, tests=tests) for rule, tests in zip(found.rules, placed, strict=True)]
-        )
+        rules = _finished(problem, caution, found.rules)
         progress(STAGE, 1.0)
-        return Selection(
-            _named(problem, [in_reading_order(problem, rule) for rule in rules]), why_low, self.calibration.fpr
-        )
+        return Selection(_named(problem, rules), why_low, self.calibration.fpr)
 
     def smaller_sets(self, selection: Selection) -> list[list[tuple[Test, ...]]]:
         """The selection cut down step by step, to show what each further condition buys."""
@@ -115,6 +110,15 @@ def nearest_miss(problem: Problem) -> tuple[Test, ...] | None:
     return place_thresholds(ranked[:1], problem.tally, 1.0, np.inf)[0] if ranked else None
 
 
+def _finished(problem: Problem, caution: Caution, rules: list[Draft]) -> list[Draft]:
+    if caution.blends:
+        rules = [without_idle_tests(problem.tally, rule) for rule in rules]
+    tests = [rule.tests for rule in rules]
+    tests = place_thresholds(tests, problem.tally, caution.false_cost, problem.allowance, wary=caution.blends)
+    rules = add_context(problem, [replace(rule, tests=own) for rule, own in zip(rules, tests, strict=True)])
+    return [in_reading_order(problem, rule) for rule in rules]
+
+
 def _side_by_side(*runs: Callable[[], Found]) -> list[Found]:
     with ThreadPoolExecutor(len(runs)) as threads:
         return list(threads.map(lambda run: run(), runs))
@@ -130,9 +134,8 @@ def _named(problem: Problem, rules: list[Draft]) -> list[SelectedRule]:
     named = []
     for rule in rules:
         hit = tally.cases(rule.tests)
-        caught = tally.by_class(hit)
-        attack = 1 + int(np.argmax(caught[1:]))
-        named.append((attack, -caught[attack], SelectedRule(rule.tests, attack, _credited(rule, hit, problem))))
+        attack = tally.main_class(hit)
+        named.append((attack, -tally.by_class(hit)[attack], SelectedRule(rule.tests, attack, _credited(rule, hit, problem))))
     return [rule for *_, rule in sorted(named, key=lambda entry: entry[:2])]
 
 

@@ -47,6 +47,9 @@ class Tally:
     def by_class(self, hit: np.ndarray) -> np.ndarray:
         return np.bincount(self.classes[hit], self.weights[hit], len(self.training.class_names))
 
+    def main_class(self, hit: np.ndarray) -> int:
+        return 1 + int(np.argmax(self.by_class(hit)[1:]))
+
     def errors(self, hit: np.ndarray) -> tuple[float, float]:
         """The weight of the attacks missed, and of the benign cases hit."""
         caught = self.by_class(hit)

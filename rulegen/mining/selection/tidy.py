@@ -5,11 +5,35 @@ from dataclasses import replace
 import numpy as np
 
 from rulegen.data.cases import BENIGN
-from rulegen.mining.candidates import MAX_TESTS, Levels, size
+from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Test, is_absence, size
 from rulegen.mining.selection.problem import Problem
 from rulegen.mining.selection.search import Draft
+from rulegen.mining.selection.tally import Tally
 
-FEWEST_FOR_CONTEXT = 10  # cases; fewer may share a value by chance
+FEWEST_FOR_IMPLIED = 30  # benign rows
+
+
+def without_idle_tests(tally: Tally, rule: Draft) -> Draft:
+    """Blends can be impossible events, such as SSH's port with DNS as the service. Tests that only stop those go."""
+    tests = [_without_idle_missing(tally, rule.tests, test) for test in rule.tests]
+    benign = tally.training.classes == BENIGN
+    for test in sorted(tests, key=lambda test: not is_absence(test, tally.training.features)):
+        rest = tuple(other for other in tests if other != test)
+        failing = benign & ~tally.rows((test,))
+        if all(is_absence(other, tally.training.features) for other in rest) or (failing & tally.rows(rest)).any():
+            continue
+        passing = [tally.rows((other,)) & benign for other in rest]
+        implied = any(rows.sum() >= FEWEST_FOR_IMPLIED and not (rows & failing).any() for rows in passing)
+        if implied or is_absence(test, tally.training.features):
+            tests = list(rest)
+    return replace(rule, tests=tuple(tests))
+
+
+def _without_idle_missing(tally: Tally, tests: tuple[Test, ...], test: Test) -> Test:
+    if not (isinstance(test, Bound) and test.or_missing):
+        return test
+    attacks = tally.rows(tests) & tally.training.is_attack
+    return replace(test, or_missing=bool(np.isnan(tally.training.values[attacks, test.feature]).any()))
 
 
 def add_context(problem: Problem, rules: list[Draft]) -> list[Draft]:
@@ -24,13 +48,19 @@ def add_context(problem: Problem, rules: list[Draft]) -> list[Draft]:
         for place, rule in enumerate(rules):
             if room < 1 or len(rule.tests) >= MAX_TESTS or any(test.feature == index for test in rule.tests):
                 continue
-            seen = training.values[problem.tally.rows(rule.tests) & (training.classes > BENIGN), index]
-            if len(seen) < FEWEST_FOR_CONTEXT or not (seen[0] < len(feature.levels) and np.all(seen == seen[0])):
-                continue
-            if not problem.preferences.is_dynamic_port(feature, feature.levels[int(seen[0])]):
+            seen = training.values[_own_attacks(problem.tally, rules, place), index]
+            if len(seen) and seen[0] < len(feature.levels) and np.all(seen == seen[0]):
                 rules[place] = replace(rule, tests=(*rule.tests, Levels(index, (int(seen[0]),))))
                 room -= 1
     return rules
+
+
+def _own_attacks(tally: Tally, rules: list[Draft], place: int) -> np.ndarray:
+    """The rows that a rule must keep: those of its class, and attacks that no other rule catches."""
+    rule, classes = rules[place], tally.training.classes
+    attack = rule.attack or tally.main_class(tally.cases(rule.tests))
+    others = tally.any_hit([other.tests for other in rules if other is not rule])[tally.case_of_row]
+    return tally.rows(rule.tests) & ((classes == attack) | ((classes > BENIGN) & ~others))
 
 
 def in_reading_order(problem: Problem, rule: Draft) -> Draft:
