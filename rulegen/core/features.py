@@ -11,16 +11,32 @@ import numpy as np
 from rulegen.core.conditions import Value
 from rulegen.core.table import Column, Numbers, Table, Texts
 
-Kind = Literal["number", "code", "flag"]
+Kind = Literal["number", "code", "flag", "count", "item"]
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A number takes bounds. A code takes equality and lists. A flag is a code whose levels are (no, yes)."""
+    """A number takes bounds. A code takes equality and lists. A flag is a code whose levels are (no, yes).
+
+    Counts and items are numbers and flags that are only ever evidence for an attack: a rule may ask for more of a
+    count or for an item's presence, never for less or for its absence.
+    """
 
     name: str  # as rules spell it
     kind: Kind
     levels: tuple[Value, ...] = ()  # the values of a code that a rule may name
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind in ("number", "count")
+
+    @property
+    def is_yes_no(self) -> bool:
+        return self.kind in ("flag", "item")
+
+    @property
+    def is_evidence_only(self) -> bool:
+        return self.kind in ("count", "item")
 
 
 def level_key(value: Value) -> float | str:
@@ -44,7 +60,7 @@ def feature_matrix(features: Sequence[Feature], table: Table) -> np.ndarray:
 
 def _encode(feature: Feature, column: Column | None) -> np.ndarray | float:
     if isinstance(column, Numbers):
-        if feature.kind == "number":
+        if feature.is_ordered:
             return column.values
         distinct, codes = np.unique(column.values, return_inverse=True)
         return np.where(np.isnan(column.values), np.nan, _encode_values(feature, distinct.tolist())[codes])
@@ -55,7 +71,7 @@ def _encode(feature: Feature, column: Column | None) -> np.ndarray | float:
 
 def _encode_values(feature: Feature, values: Sequence[Value]) -> np.ndarray:
     keys = [level_key(value) for value in values]
-    if feature.kind == "number":
+    if feature.is_ordered:
         return np.array([key if isinstance(key, float) else np.nan for key in keys], dtype=float)
     index = {level_key(level): position for position, level in enumerate(feature.levels)}
     return np.array([index.get(key, len(index)) for key in keys], dtype=float)

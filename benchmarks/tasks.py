@@ -1,0 +1,85 @@
+"""The public tasks, which are not part of the project, and what the benchmarks share in running them."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rulegen.core.progress import silent
+from rulegen.data.options import DEFAULTS
+from rulegen.learning.dataset import Dataset, prepare
+from rulegen.learning.settings import Settings
+from rulegen.mining.training import TrainingSet
+
+DATA = Path(os.environ.get("RULEGEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+TASKS = ("cicids-ddos", "cicids-all", "unsw-nb15", "ton-iot", "drebin", "nsl-kdd")
+
+
+def task_file(task: str, part: str) -> Path:
+    return DATA / "tasks" / task / f"{part}.csv.gz"
+
+
+@cache
+def _dataset(task: str) -> Dataset:
+    return prepare(task_file(task, "train"), task_file(task, "test"), None, Settings("label"), DEFAULTS, silent)
+
+
+def training_set(task: str, part: str = "train") -> TrainingSet:
+    """Either part, on the training part's features."""
+    dataset = _dataset(task)
+    if part == "train":
+        return dataset.training
+    cases, rows = dataset.test.cases, dataset.test.table.rows
+    return TrainingSet(dataset.features, dataset.test_values, cases.classes, cases.names, np.ones(rows), np.arange(rows))
+
+
+@dataclass(frozen=True)
+class Run:
+    output: str
+    seconds: float  # on the clock, for the whole process
+    megabytes: float
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.output)
+
+
+def rulegen(*arguments: object) -> Run:
+    """Runs the command as a user does. A failed gate is a result too."""
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "rulegen", *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    assert process.stdout is not None
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - started
+    if os.waitstatus_to_exitcode(status) not in (0, 1) or not output:
+        raise SystemExit(f"rulegen {' '.join(map(str, arguments))} failed")
+    return Run(output, seconds, usage.ru_maxrss / 1024)
+
+
+def learn_task(task: str, *options: object) -> Run:
+    """Learns from the training file and measures on the test file."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = (task_file(task, "train"), "--test", task_file(task, "test"))
+        return rulegen("learn", *files, "--label", "label", "--out", Path(folder) / "pack", "--json", *options)
+
+
+def errors(confusion: dict[str, float]) -> float:
+    return confusion["fp"] + confusion["fn"]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Markdown, a row at a time, as some take minutes."""
+    print("| " + " | ".join(header) + " |\n|" + "---|" * len(header), flush=True)
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
