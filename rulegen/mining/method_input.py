@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from rulegen.data.transactions import Transactions
 from rulegen.mining.evidence import Evidence
 from rulegen.mining.forest import TrainedForest
 from rulegen.mining.split_reader import SplitReader
@@ -29,6 +30,8 @@ class MethodInput:
     training: TrainingSet
     forest: TrainedForest
     seed: int
+    # All training transactions, where `training` is a sample of them. Their items are its features, in order.
+    transactions: Transactions | None = None
 
     @cached_property
     def evidence(self) -> Evidence:
