@@ -22,6 +22,7 @@ from rulegen.mining.training import TrainingSet
 
 DATA = Path(os.environ.get("RULEGEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 TASKS = ("cicids-ddos", "cicids-all", "unsw-nb15", "ton-iot", "drebin", "nsl-kdd")
+SEEDS = range(5)
 
 
 def task_file(task: str, part: str) -> Path:
@@ -39,7 +40,9 @@ def training_set(task: str, part: str = "train") -> TrainingSet:
     if part == "train":
         return dataset.training
     cases, rows = dataset.test.cases, dataset.test.table.rows
-    return TrainingSet(dataset.features, dataset.test_values, cases.classes, cases.names, np.ones(rows), np.arange(rows))
+    return TrainingSet(
+        dataset.features, dataset.test_values, cases.classes, cases.names, np.ones(rows), np.arange(rows)
+    )
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ class Run:
 def rulegen(*arguments: object) -> Run:
     """Runs the command as a user does. A failed gate is a result too."""
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "rulegen", *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "rulegen", *map(str, arguments)], stdout=subprocess.PIPE, text=True
+    )
     assert process.stdout is not None
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)

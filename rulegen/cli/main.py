@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import entry_points
@@ -52,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> None:
     # The libraries make objects by the million while they load. Sweeping them then, and at exit, takes a second.
     gc.set_threshold(100_000)
+    # The matrices here are small, and idle BLAS threads spin on the cores that the search needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     code = main()
     gc.freeze()
     sys.exit(code)

@@ -25,6 +25,7 @@ class Feature:
     name: str  # as rules spell it
     kind: Kind
     levels: tuple[Value, ...] = ()  # the values of a code that a rule may name
+    size: int = 1  # how many conditions a bound on it stands for: a count brings those of what it counts
 
     @property
     def is_ordered(self) -> bool:

@@ -45,19 +45,19 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
         preparing = beside.submit(Selector, problem) if settings.refine else None
         progress("Training the forest", None)
         inputs = MethodInput(dataset.training, train_forest(dataset.training, settings.seed), settings.seed)
+        threshold = beside.submit(inputs.forest.threshold, settings.max_fpr)
         candidates = _propose(inputs, list(dict.fromkeys([*settings.proposers, BASELINE])), progress)
-        trials = [Trial(name, False, len(own), select_as_proposed(problem, own)) for name, own in candidates.items()]
-        threshold = inputs.forest.threshold(settings.max_fpr)
+        as_proposed = beside.submit(_as_proposed, problem, candidates)
         progress("Cross-validating", None)
         selector = preparing and preparing.result()
-
-    chosen = [candidate for method in settings.proposers for candidate in candidates[method]]
-    selection = selector.select(chosen, progress) if selector else select_as_proposed(problem, chosen)
+        chosen = [candidate for method in settings.proposers for candidate in candidates[method]]
+        selection = selector.select(chosen, progress) if selector else select_as_proposed(problem, chosen)
+    trials = as_proposed.result()
     if not selection.rules:
         raise NoRuleFound(_why_none(problem, settings))
     if settings.compare:
         trials += _refined_alone(selector or Selector(problem), candidates, progress)
-    return Mined(selection, inputs, threshold, trials, selector.smaller_sets(selection) if selector else [])
+    return Mined(selection, inputs, threshold.result(), trials, selector.smaller_sets(selection) if selector else [])
 
 
 def _propose(inputs: MethodInput, methods: list[str], progress: Progress) -> dict[str, list[Candidate]]:
@@ -66,6 +66,10 @@ def _propose(inputs: MethodInput, methods: list[str], progress: Progress) -> dic
         progress("Proposing rules", done / len(methods))
         candidates[method] = METHODS[method](inputs)
     return candidates
+
+
+def _as_proposed(problem: Problem, candidates: dict[str, list[Candidate]]) -> list[Trial]:
+    return [Trial(name, False, len(own), select_as_proposed(problem, own)) for name, own in candidates.items()]
 
 
 def _refined_alone(selector: Selector, candidates: dict[str, list[Candidate]], progress: Progress) -> list[Trial]:

@@ -19,6 +19,7 @@ class Bound:
     above: bool
     threshold: float
     or_missing: bool = False
+    size: int = 1  # its feature's
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,13 @@ def passes_all(tests: Iterable[Test], values: np.ndarray) -> np.ndarray:
 
 
 def size(tests: Iterable[Test]) -> int:
-    return sum(len(test.levels) if isinstance(test, Levels) else 1 for test in tests)
+    return sum(len(test.levels) if isinstance(test, Levels) else getattr(test, "size", 1) for test in tests)
 
 
 def is_absence(test: Test, features: Sequence[Feature]) -> bool:
     """Whether the test says what an event lacks."""
     if isinstance(test, Levels):
-        return test.negated or (features[test.feature].kind == "flag" and test.levels == (0,))
+        return test.negated or (features[test.feature].is_yes_no and test.levels == (0,))
     return test.or_missing if isinstance(test, Bound) else not test.present
 
 

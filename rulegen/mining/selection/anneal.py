@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.mining.selection.bitsets import (
+    NONE,
     Rows,
     copy_into,
     entry_point,
     kernel,
 )
 from rulegen.mining.selection.moves import Pool, perturb
+from rulegen.mining.selection.refine import refine
 from rulegen.mining.selection.state import (
     PackedRules,
     State,
@@ -66,7 +68,11 @@ def anneal(
             break
         for rule in range(places):
             copy_rule(rules, rule, saved, rule)
-        if steps:
+        if steps == 1:
+            for rule in range(places):
+                if rules.lengths[rule]:
+                    refine(rows, state, rule, goal.false_cost, goal.price, schedule.breadth, NONE)
+        elif steps:
             price = max(goal.price, worth * (0.3 + np.random.random()))
             perturb(rows, state, pool, goal.false_cost, price, schedule.breadth)
         steps += 1

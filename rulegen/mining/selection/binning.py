@@ -27,7 +27,7 @@ class Binning:
         bins = np.empty(values.shape, dtype=np.uint8, order="F")
         for index, feature in enumerate(self.features):
             column = values[:, index]
-            binned = np.searchsorted(self.cuts[index], column) if feature.kind == "number" else column
+            binned = np.searchsorted(self.cuts[index], column) if feature.is_ordered else column
             bins[:, index] = np.where(np.isnan(column), self.counts[index], binned)
         return np.ascontiguousarray(bins)
 
@@ -35,7 +35,7 @@ class Binning:
 def choose_bins(training: TrainingSet) -> Binning:
     shares = _row_shares(training.classes)
     cuts = tuple(
-        _cuts(training.values[:, index], shares) if feature.kind == "number" else np.empty(0)
+        _cuts(training.values[:, index], shares) if feature.is_ordered else np.empty(0)
         for index, feature in enumerate(training.features)
     )
     counts = [len(own) + len(feature.levels) + 1 for own, feature in zip(cuts, training.features, strict=True)]

@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 # The search allocates nothing, so it goes without reference counts, which would triple the time to compile it.
 # Only the entry point is cached; kernels are compiled into it.
 kernel = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+inlined = njit(inline="always")
 entry_point = njit(_nrt=False, no_cfunc_wrapper=True, error_model="numpy", nogil=True, cache=True)
 
 # A packed test is one row of int16: its feature, its operator, how many conditions it counts as, then its bins.
@@ -17,7 +18,7 @@ MAX_LIST = 13
 TEST_WIDTH = VALUES + MAX_LIST
 # Each odd operator is the negation of the one before it.
 AT_MOST, NOT_AT_MOST, ABOVE, NOT_ABOVE, AMONG, NOT_AMONG, PRESENT, MISSING = range(8)
-NUMBER, CODE, FLAG = range(3)
+NUMBER, TALLY, CODE, FLAG, ITEM = range(5)  # kinds of feature; TALLY is a count
 
 ONE = np.uint64(1)
 ALL = ~np.uint64(0)
@@ -33,6 +34,8 @@ class Rows(NamedTuple):
     planes: np.ndarray  # (features, 9, words): each bit of the bin, then whether the value is present
     kinds: np.ndarray
     counts: np.ndarray  # bins per feature
+    sizes: np.ndarray  # how many conditions a bound on each feature counts as
+    max_tests: int
     slots: np.ndarray  # where each feature's histogram starts
     weights: np.ndarray  # of the row's case
     attack_words: int

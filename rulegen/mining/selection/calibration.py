@@ -15,8 +15,7 @@ BLOCKS_PER_FOLD = 20
 STEP = 2.5
 # What spending the whole budget costs on the first and last rungs, as a share of all attacks.
 FIRST_RUNG, LAST_RUNG = 0.01, 2.5
-# A fold's rules come from two thirds of the rows, so they hit more than the final ones will.
-FOLD_EXCESS = 1.2
+FAR = 3.0  # so many times over the target, a rung is skipped
 HELPS = 0.8  # a rung must cut false hits to this share to be worth what it costs
 WORK_SHARE = 0.03  # for one fold on one rung
 
@@ -44,7 +43,7 @@ def calibrate(problem: Problem) -> Calibration:
     sides = np.unique(fold_of_case * 2 + (problem.tally.classes > BENIGN))
     if problem.allowance == np.inf or len(sides) < 2 * FOLDS:
         return Calibration(Caution(), None, [])
-    target = max(FOLD_EXCESS * problem.allowance, problem.measurable_allowance)
+    target = problem.measurable_allowance
     rungs = _climb(problem, [_Fold(problem, fold_of_case == fold) for fold in range(FOLDS)], target)
     fewest = min(rung.false_hits for rung in rungs)
     if fewest <= target:
@@ -104,6 +103,8 @@ def _climb(problem: Problem, folds: list[_Fold], target: float) -> list[_Rung]:
         rungs.append(rung)
         if rung.false_hits <= target:
             break
+        if rung.false_hits > FAR * target and len(rungs) > 1:
+            cost *= STEP
         if caution.blends:
             cost *= STEP
     return rungs
@@ -124,4 +125,7 @@ def _eased(rungs: list[_Rung], target: float) -> Caution:
         return last.caution
     hits = max(last.false_hits, 0.5 * target)
     spare = np.log(target / hits) / np.log(rungs[-2].false_hits / hits)
-    return Caution(last.caution.false_cost / STEP ** min(spare, 0.5), blends=True)
+    return Caution(
+        last.caution.false_cost / (last.caution.false_cost / rungs[-2].caution.false_cost) ** min(spare, 0.5),
+        blends=True,
+    )

@@ -9,9 +9,10 @@ from rulegen.mining.selection.bitsets import (
     ABOVE,
     AMONG,
     AT_MOST,
+    CODE,
     COUNT,
     FEATURE,
-    FLAG,
+    ITEM,
     MAX_LIST,
     MISSING,
     NONE,
@@ -21,8 +22,10 @@ from rulegen.mining.selection.bitsets import (
     NUMBER,
     OPERATOR,
     PRESENT,
+    TALLY,
     VALUES,
     Rows,
+    inlined,
     kernel,
 )
 
@@ -70,21 +73,27 @@ def best_test(
     gains = histogram[start : start + count + 1]
     kept = NONE if keep < 0 else np.int64(rows.bins[keep, feature])
     test[FEATURE] = feature
-    if rows.kinds[feature] == NUMBER:
-        gain = _best_bound(gains, kept, positive, test) - price
+    kind = rows.kinds[feature]
+    if kind in (NUMBER, TALLY):
+        gain = _best_bound(gains, kept, positive or kind == TALLY, kind == TALLY, test) - price * rows.sizes[feature]
+        test[COUNT] = rows.sizes[feature]
+    elif kind == CODE:
+        gain = _best_list(gains, rows.tolls[start : start + count], kept, positive, price, test)
     else:
-        tolls = rows.tolls[start : start + count]
-        gain = _best_list(gains, tolls, kept, positive, rows.kinds[feature] == FLAG, price, test)
+        only_yes = positive or kind == ITEM
+        level = kept if kept >= 0 else np.int64(only_yes or gains[1] >= gains[0])
+        test[OPERATOR], test[COUNT], test[VALUES] = AMONG, 1, level
+        gain = gains[level] - price if level == 1 or (level == 0 and not only_yes) else -np.inf
     return gain - rows.tolls[start + count]
 
 
 @kernel
-def _best_bound(gains: np.ndarray, kept: int, positive: bool, test: np.ndarray) -> float:
+def _best_bound(gains: np.ndarray, kept: int, positive: bool, only_lower: bool, test: np.ndarray) -> float:
     count = len(gains) - 1
     missing = np.float64(gains[count])
     kept_missing = kept == count
     # Cuts below the kept bin can only be lower bounds; the rest can only be upper bounds.
-    first_upper = 0 if kept < 0 or kept_missing else kept
+    first_upper = count if only_lower else 0 if kept < 0 or kept_missing else kept
     end_lower = count - 1 if kept < 0 or kept_missing else kept
     running, highest, lowest, highest_at, lowest_at = 0.0, -np.inf, np.inf, 0, 0
     for cut in range(count - 1):
@@ -100,7 +109,7 @@ def _best_bound(gains: np.ndarray, kept: int, positive: bool, test: np.ndarray) 
     while cut + gap + 2 < count and abs(gains[cut + gap + 1]) < EMPTY:
         gap += 1
     gain += MARGIN_BONUS * gap / (gap + 0.1 * count)
-    test[OPERATOR], test[COUNT], test[VALUES] = AT_MOST if upper else ABOVE, 1, cut + gap // 2
+    test[OPERATOR], test[VALUES] = AT_MOST if upper else ABOVE, cut + gap // 2
     if kept_missing and positive:
         return -np.inf
     if not positive and (kept_missing or missing > NEGATION_TOLL):
@@ -115,49 +124,52 @@ def _best_bound(gains: np.ndarray, kept: int, positive: bool, test: np.ndarray) 
 
 @kernel
 def _best_list(
-    gains: np.ndarray, tolls: np.ndarray, kept: int, positive: bool, flag: bool, price: float, test: np.ndarray
+    gains: np.ndarray, tolls: np.ndarray, kept: int, positive: bool, price: float, test: np.ndarray
 ) -> float:
     levels = len(gains) - 2
-    if flag:
-        no, yes = gains[0] - tolls[0], gains[1] - tolls[1]
-        level = kept if kept >= 0 else np.int64(positive or yes >= no)
-        if level > 1 or (positive and level == 0):
-            return -np.inf
-        test[OPERATOR], test[COUNT], test[VALUES] = AMONG, 1, level
-        return (yes if level else no) - price
-    not_among = -np.inf
-    if not positive:
-        not_among = _fill_list(gains, tolls, -1.0, NONE, kept, price, test) - EXCLUSION_TOLL
-        for gain in gains:
-            not_among += gain
-    among = _fill_list(gains, tolls, 1.0, kept, NONE, price, test) if kept < levels else -np.inf
+    total, worth_excluding = gains[levels] + gains[levels + 1], 0.0
+    for level in range(levels):
+        total += gains[level]
+        worth_excluding += max(-gains[level] - price, 0.0)
+    among = _fill_list(gains, tolls, 1.0, kept, price, test) if kept < levels else -np.inf
     test[OPERATOR] = AMONG
+    if positive or worth_excluding == 0 or total + worth_excluding - EXCLUSION_TOLL <= among:
+        return among
+    not_among = total + _fill_list(gains, tolls, -1.0, kept, price, test) - EXCLUSION_TOLL
     if not_among > among:
-        _fill_list(gains, tolls, -1.0, NONE, kept, price, test)
         test[OPERATOR] = NOT_AMONG
-    return max(among, not_among)
+        return not_among
+    return _fill_list(gains, tolls, 1.0, kept, price, test) if kept < levels else -np.inf
 
 
 @kernel
-def _fill_list(
-    gains: np.ndarray, tolls: np.ndarray, sign: float, first: int, barred: int, price: float, test: np.ndarray
-) -> float:
-    """Lists the levels that pay their price, best first, and at least one. With sign -1, those worth excluding."""
-    total, count = 0.0, 0
-    while count < MAX_LIST:
-        best, best_level = -np.inf, -1
-        for level in range(len(gains) - 2):
-            gain = sign * gains[level] - price - (tolls[level] if sign > 0 else 0.0)
-            if gain > best and level != barred and (count > 0 or first < 0 or level == first):
-                taken = False
-                for listed in range(count):
-                    taken |= test[VALUES + listed] == level
-                if not taken:
-                    best, best_level = gain, level
-        if best_level < 0 or (count > 0 and best <= 0):
-            break
-        test[VALUES + count] = best_level
-        total += best
-        count += 1
+def _fill_list(gains: np.ndarray, tolls: np.ndarray, sign: float, kept: int, price: float, test: np.ndarray) -> float:
+    """Lists the levels that pay their price, and at least one. With sign -1, those worth excluding."""
+    count, bar = 0, -np.inf
+    for level in range(len(gains) - 2):
+        merit = _merit(gains, tolls, sign, kept, level)
+        if merit <= bar:
+            continue
+        # The list is kept in order of merit.
+        at = min(count, MAX_LIST - 1)
+        while at > 0 and _merit(gains, tolls, sign, kept, test[VALUES + at - 1]) < merit:
+            test[VALUES + at] = test[VALUES + at - 1]
+            at -= 1
+        test[VALUES + at] = level
+        count = min(count + 1, MAX_LIST)
+        while count > 1 and _merit(gains, tolls, sign, kept, test[VALUES + count - 1]) <= price:
+            count -= 1
+        weakest = _merit(gains, tolls, sign, kept, test[VALUES + count - 1])
+        bar = weakest if count == MAX_LIST else min(weakest, price)
     test[COUNT] = count
-    return total if count else -np.inf
+    total = 0.0 if count else -np.inf
+    for at in range(count):
+        total += _merit(gains, tolls, sign, NONE, test[VALUES + at]) - price
+    return total
+
+
+@inlined
+def _merit(gains: np.ndarray, tolls: np.ndarray, sign: float, kept: int, level: int) -> float:
+    if level == kept:
+        return sign * np.inf
+    return gains[level] - tolls[level] if sign > 0 else -gains[level]

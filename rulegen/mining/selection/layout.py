@@ -4,13 +4,13 @@ import numpy as np
 
 from rulegen.data.cases import BENIGN
 from rulegen.mining.selection.binning import Binning
-from rulegen.mining.selection.bitsets import CODE, FLAG, NUMBER, Rows, pack_bits
+from rulegen.mining.selection.bitsets import CODE, FLAG, ITEM, NUMBER, TALLY, Rows, pack_bits
 from rulegen.mining.selection.sample import Sample
 
-_KINDS = {"number": NUMBER, "code": CODE, "flag": FLAG}
+_KINDS = {"number": NUMBER, "code": CODE, "flag": FLAG, "count": TALLY, "item": ITEM}
 
 
-def lay_out(sample: Sample, binning: Binning, tolls: np.ndarray, random: np.random.Generator) -> Rows:
+def lay_out(sample: Sample, binning: Binning, tolls: np.ndarray, max_tests: int, random: np.random.Generator) -> Rows:
     """Attacks, then benign rows; cases in random order, each with its rows together."""
     is_attack = sample.classes > BENIGN
     attacks = int(is_attack.sum())
@@ -39,6 +39,8 @@ def lay_out(sample: Sample, binning: Binning, tolls: np.ndarray, random: np.rand
         planes=np.stack(planes, axis=1),
         kinds=np.array([_KINDS[feature.kind] for feature in binning.features]),
         counts=binning.counts,
+        sizes=np.array([feature.size for feature in binning.features]),
+        max_tests=max_tests,
         slots=binning.slots,
         weights=placed(sample.weights.astype(np.float32), 0),
         attack_words=attack_words,

@@ -10,7 +10,7 @@ from rulegen.mining.selection.binning import Binning
 from rulegen.mining.selection.bitsets import MAX_LIST, VALUES
 from rulegen.mining.selection.state import PackedRules, empty_rules
 
-_BOUND_OPERATORS = {  # by (above, or_missing)
+_BOUND_OPERATORS = {  # by (above, or_missing, count)
     (False, False): bitsets.AT_MOST,
     (True, True): bitsets.NOT_AT_MOST,
     (True, False): bitsets.ABOVE,
@@ -26,7 +26,8 @@ def pack_rules(rules: Sequence[Sequence[Test]], binning: Binning) -> PackedRules
         packed.lengths[place] = min(len(tests), MAX_TESTS)
         for at, test in enumerate(tests[:MAX_TESTS]):
             operator, values = _pack_test(test, binning)
-            packed.tests[place, at, : VALUES + len(values)] = (test.feature, operator, len(values), *values)
+            count = test.size if isinstance(test, Bound) else len(values)
+            packed.tests[place, at, : VALUES + len(values)] = (test.feature, operator, count, *values)
     return packed
 
 
@@ -50,4 +51,4 @@ def _unpack_test(packed: list[int], binning: Binning) -> Test:
     if operator >= bitsets.AMONG:
         return Levels(feature, tuple(sorted(packed[VALUES : VALUES + count])), operator == bitsets.NOT_AMONG)
     above, or_missing = _BOUND_SHAPES[operator]
-    return Bound(feature, above, float(binning.cuts[feature][packed[VALUES]]), or_missing)
+    return Bound(feature, above, float(binning.cuts[feature][packed[VALUES]]), or_missing, count)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rulegen.data.cases import BENIGN
+from rulegen.mining.candidates import MAX_TESTS
 from rulegen.mining.selection.anneal import Goal
 from rulegen.mining.selection.binning import Binning, choose_bins
 from rulegen.mining.selection.blends import blend
@@ -28,6 +29,7 @@ WORK_PER_CELL, LEAST_WORK, MOST_WORK = 6000, 2e8, 6e9
 class Limits:
     max_fpr: float = 0.001
     max_conditions: int = 50
+    max_tests: int = MAX_TESTS  # in one rule
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Problem:
             sample = sample.avoiding(blends, BLEND_WEIGHT * self.measurable_allowance * share)
         if self._background is not None:
             sample = sample.avoiding(self._background, BACKGROUND_WEIGHT / caution.false_cost)
-        return Search(sample, self.binning, self.preferences.tolls(self.binning), self.seed)
+        return Search(sample, self.binning, self.preferences.tolls(self.binning), self.limits.max_tests, self.seed)
 
     @cached_property
     def _background(self) -> np.ndarray | None:

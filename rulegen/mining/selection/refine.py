@@ -60,7 +60,7 @@ def grow(rows: Rows, state: State, rule: int, keep: int, false_cost: float, pric
     find_free(rows, state, rule)
     boldness = np.exp(2.5 * np.random.random())
     test = state.spare_tests[0]
-    for at in range(MAX_TESTS):
+    for at in range(rows.max_tests):
         narrow(rows, state, rule, NONE, state.free, subset)
         features = state.features[0, : _pick_features(state, rule, breadth, NONE)]
         state.histogram.fill(0)
@@ -121,7 +121,7 @@ def refine(rows: Rows, state: State, rule: int, false_cost: float, price: float,
         if unchanged > length or length == 0:
             break
         at, unchanged = (at + 1) % (length + 1), unchanged + 1
-        if at == length and (length == MAX_TESTS or not may_grow):
+        if at == length and (length >= rows.max_tests or not may_grow):
             continue
         current = rules.tests[rule, min(at, MAX_TESTS - 1)]
         to_beat = core_gain - (price * current[COUNT] + test_toll(rows, current) if at < length else 0.0)

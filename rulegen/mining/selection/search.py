@@ -45,9 +45,9 @@ class Found:
 class Search:
     """Safe to run from several threads at once. The same arguments give the same answer."""
 
-    def __init__(self, sample: Sample, binning: Binning, tolls: np.ndarray, seed: int) -> None:
+    def __init__(self, sample: Sample, binning: Binning, tolls: np.ndarray, max_tests: int, seed: int) -> None:
         self.binning, self.seed = binning, seed
-        self.rows = lay_out(sample, binning, tolls, np.random.default_rng(seed))
+        self.rows = lay_out(sample, binning, tolls, max_tests, np.random.default_rng(seed))
 
     def run(
         self,

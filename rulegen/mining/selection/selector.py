@@ -52,11 +52,11 @@ class Selector:
 
     def select(self, candidates: Sequence[Candidate], progress: Progress = silent) -> Selection:
         problem = self.problem
-        usable = [each for each in candidates if not _only_absences(each, problem)]
+        usable = [each for each in candidates if _is_usable(each, problem)]
         proposed = [Draft(each.tests, each) for each in usable]
         pool = [*proposed, *self.calibration.drafts]
         progress(STAGE, 0.0)
-        run = partial(self.search.run, self.goal, 0.15 * problem.work)
+        run = partial(self.search.run, self.goal, 0.1 * problem.work)
         start = pick_as_proposed(problem, usable)
         tried = _side_by_side(partial(run, start=start, pool=pool, attempt=10), partial(run, pool=pool, attempt=11))
         progress(STAGE, 0.4)
@@ -99,7 +99,7 @@ class Selector:
 
 
 def select_as_proposed(problem: Problem, candidates: Sequence[Candidate]) -> Selection:
-    usable = [each for each in candidates if not _only_absences(each, problem)]
+    usable = [each for each in candidates if _is_usable(each, problem)]
     return Selection(_named(problem, pick_as_proposed(problem, usable)), {})
 
 
@@ -124,8 +124,9 @@ def _side_by_side(*runs: Callable[[], Found]) -> list[Found]:
         return list(threads.map(lambda run: run(), runs))
 
 
-def _only_absences(candidate: Candidate, problem: Problem) -> bool:
-    return all(is_absence(test, problem.training.features) for test in candidate.tests)
+def _is_usable(candidate: Candidate, problem: Problem) -> bool:
+    only_absences = all(is_absence(test, problem.training.features) for test in candidate.tests)
+    return not only_absences and len(candidate.tests) <= problem.limits.max_tests
 
 
 def _named(problem: Problem, rules: list[Draft]) -> list[SelectedRule]:
@@ -135,7 +136,9 @@ def _named(problem: Problem, rules: list[Draft]) -> list[SelectedRule]:
     for rule in rules:
         hit = tally.cases(rule.tests)
         attack = tally.main_class(hit)
-        named.append((attack, -tally.by_class(hit)[attack], SelectedRule(rule.tests, attack, _credited(rule, hit, problem))))
+        named.append(
+            (attack, -tally.by_class(hit)[attack], SelectedRule(rule.tests, attack, _credited(rule, hit, problem)))
+        )
     return [rule for *_, rule in sorted(named, key=lambda entry: entry[:2])]
 
 

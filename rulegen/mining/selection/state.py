@@ -6,9 +6,11 @@ import numpy as np
 
 from rulegen.mining.candidates import MAX_TESTS
 from rulegen.mining.selection.bitsets import (
+    AMONG,
     COUNT,
     FIRST,
     NONE,
+    OPERATOR,
     TEST_WIDTH,
     VALUES,
     Rows,
@@ -76,7 +78,7 @@ def new_state(rows: Rows, places: int) -> State:
 
 @kernel
 def same_test(first: np.ndarray, second: np.ndarray) -> bool:
-    for at in range(VALUES + first[COUNT]):  # noqa: SIM110 (Numba has no generator expressions)
+    for at in range(VALUES + (first[COUNT] if first[OPERATOR] >= AMONG else 1)):  # noqa: SIM110 (Numba has no generator expressions)
         if first[at] != second[at]:
             return False
     return True

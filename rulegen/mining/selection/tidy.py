@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulegen.data.cases import BENIGN
-from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Test, is_absence, size
+from rulegen.mining.candidates import Bound, Levels, Test, is_absence, size
 from rulegen.mining.selection.problem import Problem
 from rulegen.mining.selection.search import Draft
 from rulegen.mining.selection.tally import Tally
@@ -46,7 +46,11 @@ def add_context(problem: Problem, rules: list[Draft]) -> list[Draft]:
     for index in problem.preferences.context_features(training.features):
         feature = training.features[index]
         for place, rule in enumerate(rules):
-            if room < 1 or len(rule.tests) >= MAX_TESTS or any(test.feature == index for test in rule.tests):
+            if (
+                room < 1
+                or len(rule.tests) >= problem.limits.max_tests
+                or any(test.feature == index for test in rule.tests)
+            ):
                 continue
             seen = training.values[_own_attacks(problem.tally, rules, place), index]
             if len(seen) and seen[0] < len(feature.levels) and np.all(seen == seen[0]):

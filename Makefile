@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS := requirements/pins.txt
+SEARCH := rulegen/mining/selection
+
+.PHONY: demo test lint pins
+
+demo: $(VENV)/installed $(SEARCH)/anneal.py
+	$(BIN)/rulegen demo
+
+test: $(VENV)/installed-dev $(SEARCH)/anneal.py
+	$(BIN)/pytest
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins the newest versions that setup.cfg allows.
+pins: $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev --extra peers setup.cfg --output-file $(PINS) --upgrade
+
+# Numba renews its cache only when the entry point's own file changes, not when the kernels that it calls do.
+$(SEARCH)/anneal.py: $(addprefix $(SEARCH)/,bitsets.py histograms.py moves.py refine.py state.py trim.py)
+	@touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: setup.cfg $(PINS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint $(PINS) --editable .
+	touch $@
+
+$(VENV)/installed-dev: setup.cfg $(PINS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint $(PINS) --editable '.[dev]'
+	touch $@ $(VENV)/installed

@@ -1,0 +1,43 @@
+"""`learn` beside other rule learners: errors, size and speed.
+
+Run `python -m benchmarks.learn [TASK...]`. RIPPER takes about ten minutes in all.
+"""
+
+import sys
+from statistics import median
+
+from benchmarks import peers
+from benchmarks.tasks import SEEDS, TASKS, errors, learn_task, print_table
+
+
+def main(tasks: list[str]) -> None:
+    learn_task("cicids-ddos")  # so that compiled code is cached
+    speeds = []
+
+    def row(task: str) -> list[object]:
+        runs = [learn_task(task, "--max-fpr", 1, "--max-conditions", 50, "--seed", seed) for seed in SEEDS]
+        within_budget = [learn_task(task, "--seed", seed) for seed in SEEDS[:3]]
+        wrong = sorted(errors(run.json["overall"]) for run in runs)
+        size = median(sum(rule["conditions"] for rule in run.json["rules"]) for run in runs)
+        split = peers.Split.of(task)
+        ripper = peers.ripper(split)
+        seconds = [median(run.seconds for run in group) for group in (runs, within_budget)]
+        memory = max(run.megabytes for run in runs + within_budget)
+        ratios = [f"{each:.1f} s ({ripper.seconds / each:.1f}x)" for each in seconds]
+        speeds.append([task, f"{ripper.seconds:.0f} s", *ratios, f"{memory:,.0f} MB"])
+        return [
+            task,
+            f"**{median(wrong):,} / {size}**",
+            f"{wrong[0]:,} to {wrong[-1]:,}",
+            f"{median(run.json['overall']['mcc'] for run in runs):.3f}",
+            ripper,
+            *(peer(split) for peer in (peers.skope_rules, peers.tree, peers.forest)),
+        ]
+
+    header = ["Task", "rulegen", "Over seeds", "MCC", "RIPPER", "Skope rules", "Tree, 32 leaves", "Forest"]
+    print_table(header, map(row, tasks))
+    print_table(["Task", "RIPPER's fit", "`learn --max-fpr 1`", "`learn`", "Peak memory"], speeds)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(TASKS))
