@@ -1,6 +1,6 @@
 """Sets of items, such as the alert types of one host in one window, at one bit an item."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,12 +31,16 @@ class Transactions:
 
     def matrix(self, rows: np.ndarray) -> np.ndarray:
         """(rows, items) float64 of 0 and 1: a feature matrix of these transactions."""
-        rows = np.asarray(rows, dtype=np.int64)
-        words, shifts = rows >> 6, (rows & 63).astype(np.uint64)
         matrix = np.empty((len(rows), len(self.items)), order="F")
-        for item, bits in enumerate(self.bits):
-            matrix[:, item] = (bits[words] >> shifts) & np.uint64(1)
+        for item, column in enumerate(self.columns(rows)):
+            matrix[:, item] = column
         return matrix
+
+    def columns(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """Item by item, which of these transactions hold it."""
+        rows = np.asarray(rows, dtype=np.int64)
+        words, masks = rows >> 6, np.uint64(1) << (rows & 63).astype(np.uint64)
+        return (bits[words] & masks != 0 for bits in self.bits)
 
 
 @njit(cache=True, nogil=True, boundscheck=True)

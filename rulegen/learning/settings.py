@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from rulegen.core.errors import BadInput
 
-METHOD_NAMES = ("paths", "shap", "anchors", "explainer", "static")
+METHOD_NAMES = ("paths", "shap", "anchors", "explainer", "fism", "lism", "static")
 SEARCH = "search"  # the selector's own rules; as the only method, it turns the proposers off
 MAX_CONDITIONS = 2000
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from rulegen.core.forest import LARGEST
 from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Presence, Test, passes
-from rulegen.mining.conjunctions import Rule, merged
+from rulegen.mining.conjunctions import Rule, is_allowed, merged
 from rulegen.mining.forest import TrainedForest
+from rulegen.mining.itemsets.baskets import as_words
 from rulegen.mining.kl_lucb import CUTOFF, Bandit, divergence
 from rulegen.mining.tree_walk import reached_leaves
 
@@ -47,14 +48,14 @@ class AnchorSearch:
         self._forest, self._settings = forest, settings
         self._pool, self._bandit = np.asfortranarray(pool), Bandit(forest.stored, pool)
         self._known: dict[Test, np.ndarray] = {}
-        self._searched = _as_words(np.arange(len(pool)) % 2 == 0)
+        self._searched = as_words(np.arange(len(pool)) % 2 == 0)
 
     def explain(self, row: np.ndarray, among: np.ndarray | None = None) -> Anchor:
         """The anchor of most coverage that is found. `among` marks the rows of the pool to use; the default is all."""
         stored, settings = self._forest.stored, self._settings
         leaves = reached_leaves(stored, row[None])[:, 0]
         verdict = bool(stored.attack_share[leaves].mean() > CUTOFF)
-        everyone = _as_words(np.ones(len(self._pool), dtype=bool) if among is None else among)
+        everyone = as_words(np.ones(len(self._pool), dtype=bool) if among is None else among)
         promising, beams = self._search(self._tests_on_paths(row, leaves, verdict), verdict, everyone)
 
         def anchor(rule: Rule, delta: float) -> Anchor:
@@ -102,7 +103,7 @@ class AnchorSearch:
 
     def _rows(self, test: Test) -> np.ndarray:
         if test not in self._known:
-            self._known[test] = _as_words(passes(test, self._pool))
+            self._known[test] = as_words(passes(test, self._pool))
         return self._known[test]
 
     def _tests_on_paths(self, row: np.ndarray, leaves: np.ndarray, is_attack: bool) -> list[Test]:
@@ -117,19 +118,27 @@ class AnchorSearch:
         pushes = (forest.node_share[nodes] - forest.node_share[splits]) * (1 if is_attack else -1)
         splits, pushes = splits[pushes > 0], pushes[pushes > 0]
         sides: dict[tuple[int, bool], list[tuple[float, float]]] = defaultdict(list)
-        kinds, cells = [feature.kind for feature in forest.training.features], row.tolist()
+        features, cells = forest.training.features, row.tolist()
         for feature, cut, push in zip(
             forest.stored.feature[splits].tolist(), forest.stored.low[splits].tolist(), pushes.tolist(), strict=True
         ):
-            sides[feature, kinds[feature] == "number" and cells[feature] > cut].append((cut, push))
-        strongest = sorted(sides, key=lambda side: -sum(push for _, push in sides[side]))[: self._settings.sides]
-        return [test for side in strongest for test in self._side_tests(*side, cells[side[0]], sides[side])]
+            sides[feature, features[feature].is_ordered and cells[feature] > cut].append((cut, push))
+        tests: list[Test] = []
+        wanted = self._settings.sides
+        for side in sorted(sides, key=lambda side: -sum(push for _, push in sides[side])):
+            offered = self._side_tests(*side, cells[side[0]], sides[side])
+            allowed = [test for test in offered if is_allowed(test, features[side[0]])]
+            tests += allowed
+            wanted -= bool(allowed) or not offered
+            if not wanted:
+                break
+        return tests
 
     def _side_tests(self, feature: int, above: bool, value: float, cuts: list[tuple[float, float]]) -> list[Test]:
         described = self._forest.training.features[feature]
         if math.isnan(value):
             return [Presence(feature, False)]
-        if described.kind != "number":
+        if not described.is_ordered:
             return [Levels(feature, (int(value),))] if value < len(described.levels) else []
         # From loose to tight: the thresholds that take in a little, half and nearly all of the push.
         cuts = sorted(cuts, reverse=not above)
@@ -149,10 +158,6 @@ def _extended(beam: np.ndarray, offers: np.ndarray, least: int) -> tuple[np.ndar
     checksums = (arms * np.arange(1, 2 * arms.shape[1], 2, dtype=np.uint64)).sum(axis=1)
     distinct = np.sort(np.unique(checksums, return_index=True)[1])
     return arms[distinct], pairs[distinct]
-
-
-def _as_words(mask: np.ndarray) -> np.ndarray:
-    return np.frombuffer(np.packbits(mask, bitorder="little").tobytes() + bytes(-len(mask) % 64 // 8), dtype="<u8")
 
 
 def _count(words: np.ndarray) -> np.ndarray:

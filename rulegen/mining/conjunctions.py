@@ -1,12 +1,20 @@
-"""The shortest way to write a conjunction of tests."""
+"""The tests that a conjunction may hold, and the shortest way to write it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from rulegen.core.features import Feature
 from rulegen.mining.candidates import Bound, Levels, Presence, Test
 
 Rule = tuple[Test, ...]
+
+
+def is_allowed(test: Test, feature: Feature) -> bool:
+    """An item may only be present, and a count only high."""
+    if feature.kind == "count":
+        return isinstance(test, Bound) and test.above and not test.or_missing
+    return feature.kind != "item" or test == Levels(test.feature, (1,))
 
 
 def merged(tests: Iterable[Test]) -> Rule:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rulegen.mining.candidates import MAX_TESTS, Candidate, Test, passes, size
-from rulegen.mining.conjunctions import Rule, merged
+from rulegen.mining.conjunctions import Rule, is_allowed, merged
 from rulegen.mining.forest import row_weights
 from rulegen.mining.training import TrainingSet
 
@@ -14,7 +14,7 @@ BENIGN_ROWS = 12_288
 ROWS_PER_CLASS = 768
 MAX_CANDIDATES = 300  # per method
 _MAX_PER_CLASS = 24
-_FALSE_HIT_COSTS = (1.0, 20.0)  # in misses: one for a lifted budget, one for a tight one
+FALSE_HIT_COSTS = (1.0, 20.0)  # in misses: one for a lifted budget, one for a tight one
 
 
 class Evidence:
@@ -31,6 +31,8 @@ class Evidence:
         }  # in random order, so that any first few are a fair sample too
         self.values = {label: np.asfortranarray(training.values[rows]) for label, rows in self.rows.items()}
         self.attacks = [label for label in self.rows if label]
+        self.limit = self.per_class(MAX_CANDIDATES, 2, _MAX_PER_CLASS)  # candidates a class
+        self._features = training.features
         self._hits: dict[int, dict[Test, int]] = {label: {} for label in self.rows}
 
     def hits(self, tests: Iterable[Test], label: int) -> int:
@@ -53,7 +55,8 @@ class Evidence:
 
     def grow(self, tests: Sequence[Test], attack: int) -> list[Rule]:
         """Ever tighter rules made of these tests, each adding the test with the most information gain (FOIL's)."""
-        offers = [(test, self.hits((test,), attack), self.hits((test,), 0)) for test in dict.fromkeys(tests)]
+        allowed = [test for test in dict.fromkeys(tests) if is_allowed(test, self._features[test.feature])]
+        offers = [(test, self.hits((test,), attack), self.hits((test,), 0)) for test in allowed]
         caught, false_hits, worth = self.hits((), attack), self.hits((), 0), self._benign_worth(attack)
         rules: list[Rule] = []
         rule: Rule = ()
@@ -87,10 +90,9 @@ class Evidence:
         scored = [(caught, false_hits.bit_count() * worth, rule) for (caught, false_hits), rule in distinct.items()]
         # F0.5, which counts precision above recall.
         scored.sort(key=lambda entry: -entry[0].bit_count() / (entry[0].bit_count() + entry[1] + total / 4))
-        limit = self.per_class(MAX_CANDIDATES, 2, _MAX_PER_CLASS)
-        covers = [rule for cost in _FALSE_HIT_COSTS for rule in _cover(scored, cost, limit // 2)]
+        covers = [rule for cost in FALSE_HIT_COSTS for rule in _cover(scored, cost, self.limit // 2)]
         ranked = list(dict.fromkeys(covers + [rule for _, _, rule in scored]))
-        return [Candidate(rule, attack, method) for rule in ranked[:limit]]
+        return [Candidate(rule, attack, method) for rule in ranked[: self.limit]]
 
     def _benign_worth(self, attack: int) -> float:
         """How many sampled rows of the class weigh as much as one sampled benign row."""

@@ -8,6 +8,7 @@ import numpy as np
 from rulegen.data.transactions import Transactions
 from rulegen.mining.evidence import Evidence
 from rulegen.mining.forest import TrainedForest
+from rulegen.mining.itemsets.class_items import ClassItems, of_training, of_transactions
 from rulegen.mining.split_reader import SplitReader
 from rulegen.mining.training import TrainingSet
 from rulegen.mining.tree_shap import tree_shap
@@ -36,6 +37,12 @@ class MethodInput:
     @cached_property
     def evidence(self) -> Evidence:
         return Evidence(self.training, self.seed % 2**32)
+
+    @cached_property
+    def class_items(self) -> list[ClassItems]:
+        if self.transactions is None:
+            return of_training(self.training, self.evidence)
+        return of_transactions(self.transactions)
 
     @cached_property
     def splits(self) -> SplitReader:

@@ -24,12 +24,13 @@ class SplitReader:
     def test(self, node: int, inside: bool) -> Test:
         """What the rows that take one side of a split have in common."""
         feature, low, high = self._stored.feature.item(node), self._stored.low.item(node), self._stored.high.item(node)
-        kind, has_missing = self._features[feature].kind, self._has_missing[feature]
+        described, has_missing = self._features[feature], self._has_missing[feature]
         if low >= LARGEST:
             return Presence(feature, not inside)
-        if kind == "number":
+        has_missing = has_missing and not described.is_evidence_only
+        if described.is_ordered:
             return Bound(feature, inside, low, or_missing=has_missing and inside == (high == np.inf))
         level = int(high)
-        if kind == "flag" and not inside and not has_missing:
+        if described.is_yes_no and not inside and not has_missing:
             return Levels(feature, (1 - level,))
         return Levels(feature, (level,), negated=not inside)

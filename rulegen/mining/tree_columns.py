@@ -34,7 +34,7 @@ def choose_columns(training: TrainingSet, row_weights: np.ndarray) -> TreeColumn
     pairs = [
         (index, level)
         for index, feature in enumerate(training.features)
-        for level in ([NUMBER] if feature.kind == "number" else _marked_levels(training, index, row_weights))
+        for level in ([NUMBER] if feature.is_ordered else _marked_levels(training, index, row_weights))
     ]
     return TreeColumns(*np.array(pairs).T)
 
@@ -42,7 +42,7 @@ def choose_columns(training: TrainingSet, row_weights: np.ndarray) -> TreeColumn
 def _marked_levels(training: TrainingSet, index: int, row_weights: np.ndarray) -> list[int]:
     feature, column = training.features[index], training.values[:, index]
     missing = np.isnan(column)
-    if feature.kind == "flag":
+    if feature.is_yes_no:
         return [0, 1, MISSING] if missing.any() else [1]
     named = len(feature.levels)
     mass = np.bincount(np.where(missing, named, column).astype(np.intp), row_weights, named + 1)[:named]

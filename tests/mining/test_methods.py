@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from rulegen.core.features import Feature
-from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Presence, as_condition, passes_all
+from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Presence, as_condition, passes_all, size
 from rulegen.mining.conjunctions import merged
 from rulegen.mining.forest import train_forest
 from rulegen.mining.methods import METHODS, MethodInput, explainer
-from tests.mining.planted import RULES, f1, mixed, noisy, numbers, training_set
+from tests.mining.planted import PORT, RATE, RULES, SIZE, f1, mixed, noisy, numbers, training_set
 
-LEARNED = ["paths", "shap", "anchors", "explainer"]
+LEARNED = ["paths", "shap", "anchors", "explainer", "fism"]
 pytestmark = pytest.mark.filterwarnings("error")
 
 
@@ -57,7 +57,17 @@ def windows():
     return replace(training, cases=training.classes * 1000 + training.cases % 50, weights=np.ones(6000))
 
 
-@pytest.fixture(scope="module", params=[mixed, noisy, items, codes, handful, tiny, windows])
+def evidence_only():
+    """The absence of item 2 and a low second count tell most about attacks, yet no rule may say so."""
+    training, random = items(), np.random.default_rng(1)
+    counts = random.poisson(np.where(training.is_attack[:, None], (9, 1), (3, 20))).astype(float)
+    counts[random.random(counts.shape) < 0.15] = np.nan
+    features = [replace(feature, kind="item", levels=(0.0, 1.0)) for feature in training.features]
+    features += [Feature("ports", "count"), Feature("replies", "count")]
+    return training_set(features, np.column_stack([training.values, counts]), training.classes)
+
+
+@pytest.fixture(scope="module", params=[mixed, noisy, items, codes, handful, tiny, windows, evidence_only])
 def given(request):
     return prepared(request.param())
 
@@ -74,9 +84,10 @@ def test_every_method_keeps_the_contract(given, method):
         assert passes_all(candidate.tests, training.values)[training.classes == candidate.attack].any()
         assert as_condition(candidate.tests, training.features).parts
         for test in candidate.tests:
-            assert isinstance(test, Presence) or isinstance(test, Bound) == (
-                training.features[test.feature].kind == "number"
-            )
+            feature = training.features[test.feature]
+            assert isinstance(test, Presence) or isinstance(test, Bound) == feature.is_ordered
+            assert feature.kind != "item" or test == Levels(test.feature, (1,))
+            assert feature.kind != "count" or (isinstance(test, Bound) and test.above and not test.or_missing)
             assert not isinstance(test, Bound) or (type(test.threshold) is float and np.isfinite(test.threshold))
 
 
@@ -101,6 +112,17 @@ def test_planted_rules_are_found(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
+def test_a_high_count_is_found(method):
+    values = np.random.default_rng(0).poisson(3, (2000, 2))
+    values[:200, 1] += 100
+    features = [Feature("hosts", "count"), Feature("ports", "count", size=3)]
+    training = training_set(features, values, np.arange(2000) < 200)
+    best = METHODS[method](prepared(training))[0].tests
+    assert f1(best, training, 1) > 0.99
+    assert size(best) == 3
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_weights_decide_which_behaviour_comes_first(method):
     values = np.random.default_rng(0).random((3000, 2))
     values[:300, 0] += 2
@@ -109,6 +131,16 @@ def test_weights_decide_which_behaviour_comes_first(method):
         weights = np.where(values[:, heavy] > 2, 20, 1)
         candidates = METHODS[method](prepared(training_set(numbers(2), values, np.arange(3000) < 600, weights)))
         assert [test.feature for test in candidates[0].tests] == [heavy]
+
+
+@pytest.mark.parametrize("method", ["fism", "lism"])
+def test_itemsets_are_made_of_bins_and_levels(method):
+    planted = (Bound(SIZE, True, 50), Bound(RATE, False, 40), Levels(PORT, (2,)))
+    training, fresh = (mixed(seed=seed) for seed in (0, 1))
+    training, fresh = (
+        replace(rows, classes=passes_all(planted, rows.values).astype(int)) for rows in (training, fresh)
+    )
+    assert f1(METHODS[method](prepared(training))[0].tests, fresh, 1) > 0.95
 
 
 def test_shap_finds_each_behaviour_within_a_class():

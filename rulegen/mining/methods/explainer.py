@@ -14,23 +14,29 @@ from numba import njit
 from rulegen.core.features import Feature
 from rulegen.mining.candidates import MAX_TESTS, Bound, Candidate, Levels, Presence, Test
 from rulegen.mining.conjunctions import Rule, merged
+from rulegen.mining.itemsets.choice import IMPRECISE_RULES, MIN_PRECISION, as_candidates, best_itemsets
+from rulegen.mining.itemsets.isolation import isolating_itemsets
 from rulegen.mining.method_input import MethodInput
 
-MIN_PRECISION = 0.8
 _BENIGN_ROWS = 2000  # per tree
 _TREES_PER_ROW = 3
 _ROWS = 108  # over all classes
 _ROWS_PER_CLASS = (6, 48)
+_TRANSACTIONS = 1024  # over all classes
+_TRANSACTIONS_PER_CLASS = (32, 512)
 
 # What a split may do with a feature, given the attack row's value.
-_NOTHING, _EQUAL, _BOUND = 0, 1, 2
+_NOTHING, _EQUAL, _BOUND, _ABOVE = range(4)
 
 
 def propose(given: MethodInput, positive_evidence: bool | None = None) -> list[Candidate]:
     """With `positive_evidence`, rules say only that items are present and codes equal a value.
 
     By default that holds for yes/no items, while other features take any test.
+    Features of the kinds item and count are positive evidence in every mode.
     """
+    if given.transactions is not None and positive_evidence is not False:
+        return _on_transactions(given)
     evidence, features, candidates = given.evidence, given.training.features, []
     benign = np.ascontiguousarray(evidence.values[0].T)
     for attack in evidence.attacks:
@@ -52,13 +58,24 @@ def propose(given: MethodInput, positive_evidence: bool | None = None) -> list[C
                     precise.append(rule)
                     waiting &= ~evidence.hits(rule, attack)
         candidates += (
-            evidence.shortlist(precise, attack, "explainer") or evidence.shortlist(rules, attack, "explainer")[:3]
+            evidence.shortlist(precise, attack, "explainer")
+            or evidence.shortlist(rules, attack, "explainer")[:IMPRECISE_RULES]
         )
     return candidates
 
 
+def _on_transactions(given: MethodInput) -> list[Candidate]:
+    count, candidates = given.evidence.per_class(_TRANSACTIONS, *_TRANSACTIONS_PER_CLASS), []
+    for items in given.class_items:
+        judged = isolating_itemsets(items, count, given.random(items.attack))
+        candidates += as_candidates(items, best_itemsets(items, judged, given.evidence.limit), "explainer")
+    return candidates
+
+
 def _use(feature: Feature, value: float, positive_evidence: bool | None) -> int:
-    if feature.kind == "flag" and positive_evidence is not False:
+    if feature.kind == "count":
+        return _NOTHING if math.isnan(value) else _ABOVE
+    if feature.kind == "item" or (feature.kind == "flag" and positive_evidence is not False):
         return _EQUAL if value == 1 else _NOTHING
     if math.isnan(value):
         return _NOTHING if positive_evidence else _EQUAL
@@ -74,7 +91,8 @@ def _tree(row: np.ndarray, uses: np.ndarray, benign: np.ndarray, random: np.rand
     order = random.permutation(np.flatnonzero(uses))  # breaks ties between splits
     path = np.zeros((MAX_TESTS, 3))
     length = _isolate(row, uses, order, benign, start, np.empty(size, dtype=np.uint32), path)
-    return merged(_test(int(feature), side, cut, row) for feature, side, cut in path[:length].tolist())
+    tests = (_test(int(feature), side, cut, row) for feature, side, cut in path[:length].tolist())
+    return merged(test for test in tests if uses[test.feature] != _ABOVE or isinstance(test, Bound))
 
 
 def _test(feature: int, side: float, cut: float, row: np.ndarray) -> Test:
@@ -109,7 +127,9 @@ def _isolate(
                 below += other <= value
                 equal += _stays(other, value, 0)
             for side, count in ((1, above), (-1, below), (0, equal)):
-                if count < fewest and (side != 0) == (uses[feature] == _BOUND):
+                use = uses[feature]
+                allowed = side == 1 if use == _ABOVE else (side != 0) == (use == _BOUND)
+                if count < fewest and allowed:
                     fewest, path[length, 0], path[length, 1] = count, feature, side
         if fewest == left:
             break

@@ -89,11 +89,14 @@ class _Reader:
         known = values[~np.isnan(values)]
         if len(known) * 2 < len(values):
             return [Presence(field, False)]
-        if feature.kind != "number":
+        if not feature.is_ordered:
             counts = np.bincount(known.astype(np.intp), minlength=len(feature.levels))[: len(feature.levels)]
             common = np.flatnonzero(counts * 5 >= len(values)).tolist()
+            if feature.is_evidence_only:
+                return [Levels(field, (1,))] if 1 in common else []
             return [Levels(field, tuple(common))] if 0 < len(common) < len(feature.levels) else []
-        plot, or_missing, trim = self._dependence(field), len(known) < 0.9 * len(values), len(known) // 10
+        plot, trim = self._dependence(field), len(known) // 10
+        or_missing = len(known) < 0.9 * len(values) and not feature.is_evidence_only
         # The gaps up to `under` lie below nearly all of the group, and those from `over` above it.
         lowest, under, over, highest = plot.below.searchsorted(known[[0, trim, -1 - trim, -1]]).tolist()
         tests: list[Test] = []

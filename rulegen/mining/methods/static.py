@@ -45,7 +45,9 @@ def propose(given: MethodInput) -> list[Candidate]:
         fields.sort(key=lambda field: -field.correlation)
         plain = [field for field in fields if field.feature not in ratios]
         rules: list[Rule] = [(_mean_test(field),) for field in plain[:2] + plain[-1:]]
-        rules += _sigma_pair([field for field in plain if field.level is None], evidence, attack)
+        rules += _sigma_pair(
+            [field for field in plain if training.features[field.feature].kind == "number"], evidence, attack
+        )
         rules += [
             (Bound(field.feature, field.correlation > 0, field.attack_mean),)
             for field in fields
@@ -80,7 +82,7 @@ def _ratios(features: tuple[Feature, ...]) -> set[int]:
     """The derived ratios among the features. Eq. 6 bounds one by its mean over the attack."""
     if not any("_per_" in feature.name for feature in features):
         return set()
-    numbers = [feature.name for feature in features if feature.kind == "number"]
+    numbers = [feature.name for feature in features if feature.is_ordered]
     names = {Derived("ratio", left, right).name for left, right in permutations(numbers, 2)}
     return {index for index, feature in enumerate(features) if feature.name in names}
 
@@ -89,7 +91,7 @@ def _describe(training: TrainingSet, index: int, weights: np.ndarray) -> dict[in
     """By attack class, where the field is correlated with it at all."""
     column, classes, labels = training.values[:, index], training.classes, len(training.class_names)
     feature, known = training.features[index], ~np.isnan(column)
-    if feature.kind == "number":
+    if feature.is_ordered:
         if not known.all():
             column, classes, weights = column[known], classes[known], weights[known]
         scale = float(np.abs(column).max(initial=0)) or 1.0  # so that squares cannot overflow
@@ -100,7 +102,7 @@ def _describe(training: TrainingSet, index: int, weights: np.ndarray) -> dict[in
     else:
         scale, counts = 1.0, level_counts(training, index, weights)
         mass = counts.sum(axis=1, keepdims=True)
-        sums = squares = counts[:, 1:2] if feature.kind == "flag" else counts[:, :-1]
+        sums = squares = counts[:, 1:2] if feature.is_yes_no else counts[:, :-1]
     if not sums.size:
         return {}
     with np.errstate(all="ignore"):
@@ -113,10 +115,10 @@ def _describe(training: TrainingSet, index: int, weights: np.ndarray) -> dict[in
     return {
         attack: _Field(
             index,
-            {"number": None, "code": level, "flag": int(correlation[attack, level] > 0)}[feature.kind],
+            None if feature.is_ordered else int(correlation[attack, level] > 0) if feature.is_yes_no else level,
             float(correlation[attack, level]),
             *(float(statistic[attack, level]) * scale for statistic in (mean, class_mean, sigma)),
         )
         for attack, level in enumerate(correlation.argmax(axis=1).tolist())
-        if correlation[attack, level] > 0 or (correlation[attack, level] < 0 and feature.kind != "code")
+        if correlation[attack, level] > 0 or (correlation[attack, level] < 0 and feature.kind in ("number", "flag"))
     }

@@ -1,0 +1,1 @@
+"""Itemsets over bitsets: counting, frequent and logical sets, and the choice among them."""
