@@ -67,7 +67,7 @@ def _settings(settings: Mapping[str, Any]) -> Iterator[str]:
     for name, value in settings.items():
         values = value if isinstance(value, list | tuple) else [value]
         if values and value is not None and value is not False:
-            yield name if value is True else f"{name} = {' '.join(map(value_text, values))}"
+            yield name if value is True else f"{name}={'/'.join(map(value_text, values))}"
 
 
 def _cell(value: Value) -> str:

@@ -7,9 +7,8 @@ import textwrap
 from rulegen.core.printable import printable
 from rulegen.report.document import ClassFindings, LearnReport
 from rulegen.report.figures import count, counted, percent, score, table
-from rulegen.report.verdict import budget_heading, budget_reason, pack_size
-from rulegen.rules.load import parse_rules
-from rulegen.rules.words import in_symbols, listed, shortened
+from rulegen.report.verdict import budget_heading, budget_reason, logic_of, pack_size, without_repeats
+from rulegen.rules.words import listed, shortened
 
 _WIDTH = 110
 _NAME_WIDTH = 28
@@ -35,9 +34,11 @@ def _heading(report: LearnReport) -> list[str]:
 
 def _rules(report: LearnReport) -> list[str]:
     rows = [[shortened(rule.attack, _NAME_WIDTH), count(rule.test.tp), count(rule.test.fp)] for rule in report.rules]
-    logic = [in_symbols(rule.condition) for rule in parse_rules(rule.yaml for rule in report.rules).rules]
     lines = table([["Class", "Caught", "False"], *rows])
-    return [f"{line}  {text}" for line, text in zip(lines, ["Rule", *logic], strict=True)]
+    return [
+        f"{line}  {text}"
+        for line, text in zip(lines, ["Rule", *(logic_of(rule.yaml) for rule in report.rules)], strict=True)
+    ]
 
 
 def _verdict(report: LearnReport) -> list[str]:
@@ -71,7 +72,10 @@ def _remarks(report: LearnReport) -> list[str]:
     if names := [shortened(name, _NAME_WIDTH) for name in report.data.left_out]:
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         lines.append(f"Not learned on: {', '.join(names[:_NAMES_SHOWN])}{more}.")
-    remarks = [*(f"Note: {note}" for note in report.data.notes), *(f"Warning: {text}" for text in report.warnings)]
+    remarks = [
+        *(f"Note: {note}" for note in without_repeats(report.data.notes)),
+        *(f"Warning: {text}" for text in report.warnings),
+    ]
     return lines + [line for remark in remarks for line in _wrapped(remark)]
 
 

@@ -1,7 +1,12 @@
 """The sentences that the terminal summary and the HTML report share."""
 
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
 from rulegen.report.document import BudgetFindings, LearnReport
 from rulegen.report.figures import count, counted, rate
+from rulegen.rules.load import parse_rules
+from rulegen.rules.words import in_symbols
 
 EVENTS_A_DAY = 10_000_000
 
@@ -11,12 +16,26 @@ def pack_size(report: LearnReport) -> str:
     return f"{counted(len(report.rules), 'rule')} with {counted(conditions, 'condition')}"
 
 
+@lru_cache(maxsize=256)
+def logic_of(sigma: str) -> str:
+    """A written rule, in symbols."""
+    return in_symbols(parse_rules([sigma]).rules[0].condition)
+
+
+def without_repeats(notes: Iterable[str]) -> Iterator[str]:
+    """Advice that follows several notes is given once."""
+    given = set()
+    for note in notes:
+        finding, _, advice = note.rpartition(". ")
+        yield f"{finding}." if finding and advice in given else note
+        given.add(advice)
+
+
 def budget_state(budget: BudgetFindings) -> str:
     return "lifted" if budget.max_fpr >= 1 else budget.status
 
 
 def budget_reason(budget: BudgetFindings) -> str:
-    """Follows "The budget is verified"."""
     if budget.fpr is None:
         seen = "No benign row was left to test on, so the false-positive rate is unmeasured."
     else:

@@ -1,5 +1,6 @@
 """Writes a pack, and keeps whatever a person put into the one that was there."""
 
+import codecs
 import hashlib
 import os
 import re
@@ -21,7 +22,7 @@ from rulegen.rules.write import WrittenRule
 _MANIFEST = "pack.yml"
 _PIPELINE = "pipeline.yml"
 _RULE_FOLDERS = ("rules", "derived")
-_ID = re.compile(rb"""^(?:\xef\xbb\xbf)?id: *['"]?([0-9a-fA-F-]{36})""", re.MULTILINE)  # found in broken YAML too
+_ID = re.compile(rb"""^id: *['"]?([0-9a-fA-F-]{36})""", re.MULTILINE)  # found in broken YAML too
 _DATE = re.compile(rb"^date: .*\n", re.MULTILINE)
 _NAMES_SHOWN = 5
 
@@ -90,7 +91,7 @@ class _OldPack:
 
     def read(self, name: str) -> bytes | None:
         file = self.folder / name
-        return _with_plain_newlines(name, file.read_bytes()) if file.is_file() else None
+        return _normalised(name, file.read_bytes()) if file.is_file() else None
 
     def is_own(self, name: str) -> bool:
         """Whether a person wrote or edited the file."""
@@ -171,7 +172,7 @@ class _Update:
         return [one.name + "/" * one.is_dir() for one in entries if one.name not in known and one.name[0] != "."]
 
     def _generate(self, name: str, content: bytes) -> None:
-        self.hashes[name] = _digest(_with_plain_newlines(name, content))
+        self.hashes[name] = _digest(_normalised(name, content))
         self._change(name, content)
 
     def _change(self, name: str, content: bytes) -> None:
@@ -219,9 +220,10 @@ def _digest(content: bytes) -> str:
     return "sha256:" + hashlib.sha256(content).hexdigest()
 
 
-def _with_plain_newlines(name: str, content: bytes) -> bytes:
-    """A checkout on Windows changes line ends, which is no edit."""
-    return content.replace(b"\r\n", b"\n") if name.endswith((".yml", ".json", ".html")) else content
+def _normalised(name: str, content: bytes) -> bytes:
+    """Windows changes line ends and adds byte-order marks, which is no edit."""
+    is_text = name.endswith((".yml", ".yaml", ".json", ".html"))
+    return content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if is_text else content
 
 
 def _is_rule(name: str) -> bool:

@@ -19,6 +19,11 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def serialize(self, node: yaml.Node) -> None:
+        if isinstance(node, yaml.MappingNode):
+            node.flow_style = False  # so that more keys can be appended
+        super().serialize(node)
+
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = '"' if not text.isprintable() else "'" if isinstance(text, Quoted) else None
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)

@@ -15,13 +15,23 @@ from rulegen.rules.quantities import decimal, quantity
 LearnedTest = Compare | OneOf | Exists
 
 _SYMBOLS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
-_BOUND_WORDS = {"gt": "above", "gte": "of at least", "lt": "below", "lte": "of at most"}
+_BOUND_WORDS = {
+    "gt": ("above", "over"),
+    "gte": ("of at least", "from"),
+    "lt": ("below", "under"),
+    "lte": ("of at most", "up to"),
+}
 _OPPOSITES = {"gt": "lte", "gte": "lt", "lt": "gte", "lte": "gt"}
 _ANSWERS = {"1": True, "true": True, "t": True, "yes": True, "0": False, "false": False, "f": False, "no": False}
 _BARE = re.compile(r"\w[\w.:/+-]*")
 # Words whose first or second is a plural name things that are counted, as in "failed logins".
 _COUNTED = re.compile(r"((?:[\w-]+ )??[a-z]+[^\Ws])s( (?!per\b).*)?")
-_SENT_BY = re.compile(r"((?:payload |header )?(?:byte|packet)s?) sent by the (client|server)")
+_ABRIDGED = {
+    r"((?:payload |header |[A-Z]{3} )?(?:byte|packet|payload)s?) (?:sent by|from) the (client|server)": r"\2 \1",
+    r"gap between the (client|server)'s packets": r"\1 gap",
+    r"(?:the )?(client|server)'s ": r"\1 ",
+    r"(spread|variance) of the ": r"\1 of ",
+}
 _UNRECORDED = " (if recorded)"
 
 
@@ -74,9 +84,11 @@ def in_words(condition: Condition, schema: Schema | None, derived: Sequence[Deri
 
 
 def traits(condition: Condition, schema: Schema | None, derived: Sequence[Derived] = ()) -> list[str]:
-    """A few words for each field, the most telling first: `port 80`, `no reply`, `short duration`."""
-    briefs = (phrase.brief for phrase in _phrases(condition, schema, derived))
-    return [printable(_SENT_BY.sub(r"\2 \1", brief).replace(" from the ", " from ")) for brief in briefs]
+    """A few words for each field, the most telling first: `port 80`, `no reply`, `over 3 client packets`."""
+    briefs = [phrase.brief for phrase in _phrases(condition, schema, derived)]
+    for pattern, abridged in _ABRIDGED.items():
+        briefs = [re.sub(pattern, abridged, brief) for brief in briefs]
+    return [printable(brief) for brief in briefs]
 
 
 def listed(items: Sequence[str], joint: str) -> str:
@@ -179,28 +191,24 @@ def _range(info: FieldInfo, bounds: Sequence[tuple[Compare, bool]], unrecorded: 
         full, brief = _count(info.words, counted[1] + (counted[2] or ""), least, most)
         return _Phrase(full + unrecorded, brief, 2)
     unit = "share" if info.words.startswith("share of") else info.unit
-    small, large = ("short", "long") if unit.endswith("seconds") else ("low", "high")
-    name = re.sub(r"^(client|server)'s ", r"\1 ", info.words)
-    if re.match(r"(longest|shortest|largest|smallest|highest|lowest) ", name):
-        low_name, high_name = f"{name} is {small}", f"{name} is {large}"
-    else:
-        low_name, high_name = f"{small} {name}", f"{large} {name}"
+    if f"{unit} per " in info.words:
+        unit = ""
     if low and high:
         ends = quantity(low[0], unit, beside=high[0]), quantity(high[0], unit)
-        full = f"{info.words} between {' and '.join(ends)}"
-        return _Phrase(full + unrecorded, f"{name} {' to '.join(ends)}", 2)
+        return _Phrase(f"{info.words} between {' and '.join(ends)}{unrecorded}", f"{info.words} {' to '.join(ends)}", 2)
     if high == (0, "lte") and unit and not info.words.startswith("excess of"):
-        return _Phrase(f"{info.words} of zero{unrecorded}", f"zero {name}", 2)
+        return _Phrase(f"{info.words} of zero{unrecorded}", f"zero {info.words}", 2)
     bound, operator = low or high or limits[0]
-    full = f"{info.words} {_BOUND_WORDS[operator]} {quantity(bound, unit)}"
-    return _Phrase(full + unrecorded, high_name if low else low_name, 2)
+    amount = quantity(bound, unit) if bound else "zero"
+    full, brief = _BOUND_WORDS[operator]
+    return _Phrase(f"{info.words} {full} {amount}{unrecorded}", f"{info.words} {brief} {amount}", 2)
 
 
 def _count(plural: str, singular: str, least: int, most: int | None) -> tuple[str, str]:
     """In full and in brief. Counts are whole, so a bound of 3.5 is said in whole numbers."""
     noun = singular if (least if most is None else most) == 1 else plural
     if most is None:
-        full = f"at least {least} {noun}" if least <= 1 else f"more than {least - 1:,} {plural}"
+        full = f"at least {least} {noun}" if least <= 2 else f"more than {least - 1:,} {plural}"
         return full, full.replace("more than", "over", 1)
     if most == 0 and least == 0:
         full = f"no {plural}"

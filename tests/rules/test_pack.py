@@ -1,0 +1,202 @@
+import errno
+import os
+from datetime import date
+from itertools import count
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rulegen.core.conditions import Compare
+from rulegen.core.errors import BadInput
+from rulegen.rules import file_swap
+from rulegen.rules.load import load_rules
+from rulegen.rules.pack import check_destination, settle_rules, write_pack
+from rulegen.rules.techniques import load_techniques
+from tests.learned_examples import learned, sigma_check, sigma_convert, written
+
+
+def rules_above(*bounds, **options):
+    return written(*(learned(Compare("Flow_Bytes_s", "gt", bound)) for bound in bounds), **options)
+
+
+def write(pack, *bounds, source="Flow Bytes/s", techniques=None, **options):
+    table = load_techniques(techniques, Path(pack))
+    files = {rule.file: rule.text for rule in rules_above(*bounds, techniques=table, **options)}
+    files |= {"techniques.yml": table.text_for(["ddos"]), "model.npz": repr(bounds).encode() + b"\r\n"}
+    return write_pack(pack, manifest={"schema": None}, source_names={"Flow_Bytes_s": source, "a": "a"}, files=files)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def bounds_in(pack):
+    rules = load_rules(pack)
+    assert not rules.warnings
+    return sorted(rule.condition.bound for rule in rules.rules)
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("source", "query"), [("Flow Bytes/s", '"Flow Bytes/s">1'), ("Flow_Bytes_s", "Flow_Bytes_s>1")]
+)
+def test_stock_sigma_cli_converts_through_the_pipeline(source, query, tmp_path):
+    assert write(tmp_path / "new/pack", 1, source=source) == []
+    pack = tmp_path / "new/pack"
+    assert query in sigma_convert("--pipeline", pack / "pipeline.yml", pack / "rules").output
+    manifest = yaml.safe_load((pack / "pack.yml").read_text())
+    assert manifest["format"] == 1
+    assert manifest["generated"].keys() == {name for name, content in contents(pack).items() if content}
+
+
+def test_the_same_rules_on_a_later_day_change_no_file(tmp_path):
+    write(tmp_path, 1, 2)
+    before = contents(tmp_path)
+    assert write(tmp_path, 1, 2, today=date(2030, 1, 1)) == []
+    assert contents(tmp_path) == before
+
+
+def test_a_rule_keeps_its_file_as_others_come_and_go(tmp_path):
+    write(tmp_path, 1, 2, 3)
+    second = (tmp_path / "rules/ddos_2.yml").read_text()
+    settled = settle_rules(tmp_path, rules_above(2, 7, today=date(2030, 1, 1)))
+    write(tmp_path, 2, 7, today=date(2030, 1, 1))
+    assert (tmp_path / "rules/ddos_2.yml").read_text() == second
+    assert bounds_in(tmp_path) == [2, 7]
+    assert all((tmp_path / rule.file).read_text() == rule.text for rule in settled)
+
+
+def test_what_people_wrote_outlives_every_run(tmp_path):
+    write(tmp_path, 1, 2)
+    edit(tmp_path / "rules/ddos_1.yml", "level: medium", "level: high")
+    edit(tmp_path / "rules/ddos_2.yml", "|gt: 2", "|gt: 20")
+    edit(tmp_path / "techniques.yml", "attack.t1498]", "attack.t1499]  # ours")
+    edit(tmp_path / "pipeline.yml", "Flow Bytes/s", "rate")
+    for name in ("filters/notes.txt", "NOTES.md", ".git/HEAD", "rules/README.md"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    theirs = {name: content for name, content in contents(tmp_path).items() if name not in ("pack.yml", "model.npz")}
+    for _ in range(2):
+        notes = " ".join(write(tmp_path, 5, 1))
+        assert contents(tmp_path).items() >= theirs.items()
+        assert bounds_in(tmp_path) == [1, 5, 20]
+        assert all(name in notes for name in ("ddos_1.yml", "ddos_2.yml", "pipeline.yml", "filters/", "NOTES.md"))
+    assert "attack.t1499" in (tmp_path / "rules/ddos_3.yml").read_text()
+    assert sigma_check(tmp_path / "rules").exit_code == 0
+
+
+def test_a_renamed_and_edited_rule_is_not_written_twice(tmp_path):
+    write(tmp_path, 1)
+    edit((tmp_path / "rules/ddos_1.yml").rename(tmp_path / "rules/our_flood.yml"), "medium", "low")
+    write(tmp_path, 1)
+    assert os.listdir(tmp_path / "rules") == ["our_flood.yml"]
+
+
+def test_an_edited_file_that_must_change_is_set_aside(tmp_path):
+    pack = tmp_path / "pack"
+    write(pack, 1)
+    edit(pack / "pack.yml", "schema:", "owner: us\nschema:")
+    edit(pack / "techniques.yml", "attack.t1498]", "attack.t1499]  # ours")
+    write(pack, 1)
+    (tmp_path / "other.yml").write_text("ddos: []")
+    assert "techniques.yml.edited" in " ".join(write(pack, 1, techniques=tmp_path / "other.yml"))
+    assert "owner: us" in (pack / "pack.yml.edited").read_text()
+    assert "# ours" in (pack / "techniques.yml.edited").read_text()
+
+
+def test_windows_line_ends_are_no_edit(tmp_path):
+    write(tmp_path, 1)
+    for file in tmp_path.rglob("*.yml"):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert write(tmp_path, 2) == []
+    assert bounds_in(tmp_path) == [2]
+
+
+def test_the_pack_may_be_the_current_directory_or_a_link(tmp_path, monkeypatch):
+    (tmp_path / "real/.git").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("real")
+    monkeypatch.chdir(tmp_path / "real")
+    write(".", 1)
+    write(tmp_path / "link", 2)
+    assert (tmp_path / "link").is_symlink()
+    assert bounds_in(".") == [2]
+
+
+def fail_at(monkeypatch, function, call, error):
+    real, calls = getattr(os, function), count()
+
+    def failing(*arguments):
+        if next(calls) == call:
+            raise error
+        return real(*arguments)
+
+    monkeypatch.setattr(os, function, failing)
+
+
+@pytest.mark.parametrize("exists", [True, False])
+@pytest.mark.parametrize(
+    ("function", "error", "seen"),
+    [("fsync", OSError(errno.ENOSPC, "No space left"), BadInput), ("replace", KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_failure_at_any_step_changes_nothing(exists, function, error, seen, tmp_path, monkeypatch):
+    if exists:
+        write(tmp_path / "pack", 1, 2, 3)
+    before = contents(tmp_path)
+    for call in range(40):
+        with monkeypatch.context() as patch:
+            fail_at(patch, function, call, error)
+            try:
+                write(tmp_path / "pack", 4, 5)
+                break
+            except seen:
+                assert contents(tmp_path) == before
+    assert call > 3
+    assert bounds_in(tmp_path / "pack") == [4, 5]
+
+
+def test_the_next_run_restores_a_pack_after_a_crash(tmp_path, monkeypatch):
+    write(tmp_path, 1)
+    before = contents(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        fail_at(patch, "replace", 5, SystemExit())
+        patch.setattr(file_swap, "undo_unfinished_swap", lambda folder: None)
+        write(tmp_path, 4, 5)
+    assert contents(tmp_path) != before
+    check_destination(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_pack_yml_cannot_have_a_file_outside_removed(tmp_path):
+    write(tmp_path / "pack", 1)
+    (tmp_path / "model.npz").write_bytes((tmp_path / "pack/model.npz").read_bytes())
+    edit(tmp_path / "pack/pack.yml", "  model.npz:", "  ../model.npz:")
+    write(tmp_path / "pack", 2)
+    assert (tmp_path / "model.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "out", "message"),
+    [
+        ("a.csv", "", "a.csv", "is a file"),
+        ("a.csv", "", "a.csv/pack", "is a file"),
+        ("a.csv", "", ".", "is not a pack"),
+        ("pack.yml", "format: 99", ".", "Upgrade rulegen"),
+        ("pack.yml", "name: another tool's", ".", "no `format`"),
+        ("pack.yml", "a: [", ".", "YAML is broken"),
+    ],
+)
+def test_a_wrong_destination_is_refused(name, text, out, message, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(BadInput, match=message):
+        check_destination(tmp_path / out)
+
+
+def test_a_place_that_cannot_be_written_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
+    with pytest.raises(BadInput, match="may not write"):
+        check_destination(tmp_path / "pack")
