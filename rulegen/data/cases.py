@@ -14,7 +14,8 @@ class Cases:
 
     classes: np.ndarray  # UNLABELLED, BENIGN, or an index into `names`
     names: tuple[str, ...]  # "benign", then the attack classes
-    ids: np.ndarray | None = None  # int64, the same in every batch; None makes each row its own case
+    # int64, the same in every batch. None makes each row its own case; a negative id is one row's, in its batch.
+    ids: np.ndarray | None = None
     weights: np.ndarray | None = None  # how many cases each one stands for; None means one
 
     def take(self, rows: np.ndarray) -> "Cases":

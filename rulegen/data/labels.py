@@ -58,7 +58,7 @@ class Labeller:
 
     def raw(self, table: Table) -> Cases:
         """One class for each distinct label. Index 0 has no special meaning here, and no row is unlabelled."""
-        field = _find_field(table, self.field, "label")
+        field = find_field(table, self.field, "label")
         column = table.columns[field]
         if isinstance(column, Lists):
             raise BadInput(f"The label field {field!r} holds lists. Give --label a field with one value per event.")
@@ -126,7 +126,7 @@ class Labeller:
     def _weights(self, table: Table) -> np.ndarray | None:
         if self.weight is None:
             return None
-        field = _find_field(table, self.weight, "weight")
+        field = find_field(table, self.weight, "weight")
         weights = feature_matrix([Feature(field, "number")], table)[:, 0]
         wrong = np.count_nonzero(~(weights >= 0))
         if wrong:
@@ -154,7 +154,7 @@ def require_both_classes(cases: Cases, field: str) -> None:
         )
 
 
-def _find_field(table: Table, field: str, purpose: str) -> str:
+def find_field(table: Table, field: str, purpose: str) -> str:
     if field in table.columns:
         return field
     matches = [name for name in table.columns if name_key(name) == name_key(field)]

@@ -7,10 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from rulegen.core.derived import with_derived
+from rulegen.core.errors import BadInput
 from rulegen.core.evaluate import evaluate_all
+from rulegen.core.schemas import recognise
 from rulegen.core.table import Table
 from rulegen.data.cases import UNLABELLED, Cases
+from rulegen.data.events import event_times
 from rulegen.rules.confusion import Confusion
+from rulegen.rules.correlate import Correlator
 from rulegen.rules.rule import Rule, RuleSet
 
 __all__ = ["Confusion", "Counts", "Tally", "count", "count_hits", "rule_hits"]
@@ -122,9 +126,24 @@ class Counts:
         return Confusion.of_classes(caught, self.tally.cases) if self.names else None
 
 
-def rule_hits(rules: RuleSet | Sequence[Rule], table: Table) -> list[np.ndarray]:
-    """Which rows each rule hits."""
+def rule_hits(rules: RuleSet | Sequence[Rule], table: Table, times: np.ndarray | None = None) -> list[np.ndarray]:
+    """Which rows each rule hits. A correlation hits the rows that match a base rule in a window that fires."""
     rules = rules.rules if isinstance(rules, RuleSet) else rules
+    of_parts = iter(_event_hits([part for rule in rules for part in rule.parts], table))
+    hits = []
+    for rule in rules:
+        own = [next(of_parts) for _ in rule.parts]
+        if rule.correlation:
+            times = event_times(table, recognise(table.columns)) if times is None else times
+            if times is None:
+                raise BadInput(f"{rule} counts events in time, and the data has none. Name its time field `time`.")
+            correlator = Correlator(rule.correlation)
+            own = [correlator.hits(correlator.add(rule.parts, own, table, times)).mask(table.rows)]
+        hits += own
+    return hits
+
+
+def _event_hits(rules: Sequence[Rule], table: Table) -> list[np.ndarray]:
     derived = dict.fromkeys(computed for rule in rules for computed in rule.derived)
     return evaluate_all([rule.condition for rule in rules], with_derived(table, derived))
 
@@ -142,9 +161,15 @@ def count_hits(hits: Sequence[np.ndarray], rows: int, cases: Cases | None = None
     if cases is not None and cases.ids is None:
         closed = _tally(hits, by_any, by_one, cases.classes, cases.weights, len(names))
     elif cases is not None and cases.ids is not None and rows:
-        hit_by = np.packbits(np.reshape(np.asarray(hits, dtype=bool), (len(hits), rows)), axis=0).T
-        weights = np.ones(rows) if cases.weights is None else cases.weights
-        still_open = _OpenCases(cases.ids, cases.classes, weights, hit_by).one_per_id()
+        shared = cases.ids >= 0  # any other row is a whole case, and need not be remembered
+        if not shared.all():
+            closed = _tally(
+                hits, by_any, by_one, np.where(shared, UNLABELLED, cases.classes), cases.weights, len(names)
+            )
+        if kept := int(np.count_nonzero(shared)):
+            hit_by = np.packbits(np.array([hit[shared] for hit in hits], dtype=bool).reshape(len(hits), kept), axis=0).T
+            weights = np.ones(kept) if cases.weights is None else cases.weights[shared]
+            still_open = _OpenCases(cases.ids[shared], cases.classes[shared], weights, hit_by).one_per_id()
     return Counts(
         rows,
         int(np.count_nonzero(by_any)),

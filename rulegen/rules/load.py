@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from rulegen.core.conditions import Condition, Not, all_of, fields_of
+from rulegen.core.conditions import Condition, Not, all_of, any_of, fields_of
 from rulegen.core.errors import BadInput, Unsupported
 from rulegen.core.printable import printable
+from rulegen.rules.correlation_section import parse_correlation, references
 from rulegen.rules.detection import parse_detection
 from rulegen.rules.rule import Refusal, Rule, RuleSet, refusal_message
 from rulegen.rules.rule_files import RuleText, derived_fields, read_rule_files
@@ -38,7 +39,7 @@ def as_rule_set(rules: RuleSet | RulePaths, skip_unsupported: bool) -> RuleSet:
     return rules if isinstance(rules, RuleSet) else load_rules(rules, skip_unsupported=skip_unsupported)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Document:
     file: RuleText
     body: Mapping[str, Any]
@@ -52,6 +53,21 @@ class _Document:
         source = self.body.get("logsource")
         keys = ("category", "product", "service") if isinstance(source, Mapping) else ()
         return {key: str(self.body["logsource"][key]) for key in keys if self.body["logsource"].get(key)}
+
+    @property
+    def id(self) -> str:
+        return str(self.body.get("id") or self.body.get("name") or self.title)
+
+    @property
+    def names(self) -> set[str]:
+        """What filters and correlations may call it."""
+        return {str(self.body[key]).lower() for key in ("id", "name") if key in self.body}
+
+    @property
+    def generates(self) -> bool:
+        """Whether it is a correlation whose base rules alert alone too."""
+        places = (self.body, self.body.get("correlation"))
+        return any(isinstance(place, Mapping) and place.get("generate") is True for place in places)
 
     def __str__(self) -> str:
         return printable(f"'{self.title}' in {self.file.origin}")
@@ -80,13 +96,19 @@ class _Loader:
         self.refused: list[tuple[str, BadInput]] = []
         documents = [document for file in files for document in self._documents(file)]
         self.filters = [_Filter(document) for document in documents if "filter" in document.body]
-        self.rules = []
-        for document in documents:
-            if "filter" not in document.body:
-                try:
-                    self.rules.append(self._rule(document))
-                except BadInput as error:
-                    self.refused.append((str(document), error))
+        self.documents = [document for document in documents if "filter" not in document.body]
+        self.loaded: dict[_Document, Rule] = {}
+        correlations = [document for document in self.documents if "correlation" in document.body]
+        errors = {}
+        for document in sorted(self.documents, key=correlations.__contains__):
+            try:
+                self.loaded[document] = (self._correlation if document in correlations else self._rule)(document)
+            except BadInput as error:
+                errors[document] = error
+        self.refused += [(str(one), errors[one]) for one in self.documents if one in errors]
+        # Base rules stay silent even where their correlation is refused: alone they would hit far too much.
+        silent = self._bases(correlations) - self._bases([one for one in correlations if one.generates])
+        self.rules = [self.loaded[one] for one in self.documents if one in self.loaded and one not in silent]
 
     def rule_set(self, skip_unsupported: bool) -> RuleSet:
         refusals = [Refusal(rule, str(error)) for rule, error in self.refused]
@@ -104,7 +126,9 @@ class _Loader:
         for id, uses in Counter(rule.id for rule in self.rules).items():
             if uses > 1:
                 self.warnings.append(f"{uses} rules share the id {id}. Give each its own.")
-        return RuleSet(self.rules, self.warnings, refusals)
+        groupings = {(one.file.pack.by, one.file.pack.window) for one in self.documents} - {((), None)}
+        by, window = groupings.pop() if len(groupings) == 1 else ((), None)
+        return RuleSet(self.rules, self.warnings, refusals, by, window)
 
     def _documents(self, file: RuleText) -> Iterable[_Document]:
         try:
@@ -129,12 +153,10 @@ class _Loader:
 
     def _rule(self, document: _Document) -> Rule:
         body, pack = document.body, document.file.pack
-        if "correlation" in body:
-            raise Unsupported("it is a correlation, and only rules on single events are supported.")
         condition = all_of([parse_detection(body.get("detection")), *self._filter_conditions(document)])
         known = {**pack.derived, **derived_fields(body.get("derived"))}
         return Rule(
-            id=str(body.get("id") or body.get("name") or document.title),
+            id=document.id,
             title=document.title,
             condition=condition,
             derived=tuple(known[name] for name in fields_of(condition) if name in known),
@@ -143,10 +165,42 @@ class _Loader:
             source_names=pack.source_names,
         )
 
+    def _correlation(self, document: _Document) -> Rule:
+        correlation = parse_correlation(document.body["correlation"], lambda name: self._base(name, document))
+        bases = correlation.rules
+        return replace(
+            bases[0],
+            id=document.id,
+            title=document.title,
+            condition=any_of(base.condition for base in bases),
+            derived=tuple(dict.fromkeys(computed for base in bases for computed in base.derived)),
+            correlation=correlation,
+            keys=(),
+        )
+
+    def _base(self, name: str, correlation: _Document) -> Rule:
+        found = self._named(name, correlation)
+        if not found:
+            raise BadInput(f"no rule in use has the id or name {name!r}. Pass the folder that holds both.")
+        if len(found) > 1:
+            raise BadInput(f"{name!r} could be {' or '.join(map(str, found))}. Give each its own id and name.")
+        if "correlation" in found[0].body:
+            raise Unsupported(f"it is built on the correlation {found[0]}, and nested correlations are not supported.")
+        if found[0] not in self.loaded:
+            raise Unsupported(f"its base rule {found[0]} cannot be used.")
+        return self.loaded[found[0]]
+
+    def _named(self, name: str, correlation: _Document) -> list[_Document]:
+        found = [document for document in self.documents if name.lower() in document.names]
+        return [document for document in found if document.file is correlation.file] or found
+
+    def _bases(self, correlations: Iterable[_Document]) -> set[_Document]:
+        named = ((name, one) for one in correlations for name in references(one.body["correlation"]))
+        return {base for name, correlation in named for base in self._named(name, correlation)}
+
     def _filter_conditions(self, rule: _Document) -> Iterable[Condition]:
-        names = {str(rule.body[key]).lower() for key in ("id", "name") if key in rule.body}
         for each in self.filters:
-            if each.references and not each.references & names:
+            if each.references and not each.references & rule.names:
                 continue
             if each.document.logsource.items() <= rule.logsource.items():
                 each.used = True

@@ -69,7 +69,8 @@ def retargeted(rule: Rule, mappings: Mapping[str, FieldMapping], lost: Callable[
     )
     mappings = {**mappings, **{computed.name: FieldMapping(computed.name) for computed in derived}}
     condition = replace_tests(rule.condition, lambda test: _test(test, mappings, lost))
-    return replace(rule, condition=condition, derived=derived, source_names={})
+    keys = tuple(mappings[key].field for key in rule.keys)
+    return replace(rule, condition=condition, derived=derived, source_names={}, keys=keys)
 
 
 def _test(test: Test, mappings: Mapping[str, FieldMapping], lost: Callable[[str], None]) -> Condition:

@@ -1,30 +1,70 @@
 """Rules as the backtest and the compiler take them."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
 
 from rulegen.core.conditions import Condition, fields_of
 from rulegen.core.derived import Derived
 from rulegen.core.printable import printable
+
+CorrelationKind = Literal["event_count", "value_count", "temporal"]
+COMPARISONS = {
+    "gt": operator.gt,
+    "gte": operator.ge,
+    "lt": operator.lt,
+    "lte": operator.le,
+    "eq": operator.eq,
+    "neq": operator.ne,
+}
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """In each group's window it counts the events, the distinct values of `field`, or the base rules that match."""
+
+    kind: CorrelationKind
+    rules: tuple["Rule", ...]  # each with its own `keys`, since aliases let them differ
+    group_by: tuple[str, ...]
+    seconds: int
+    condition: tuple[tuple[str, float], ...]  # bounds on the count that must all hold, as in ("gte", 10)
+    field: str | None = None
+
+    def holds(self, counts: np.ndarray) -> np.ndarray:
+        return np.all([COMPARISONS[name](counts, bound) for name, bound in self.condition], axis=0)
 
 
 @dataclass(frozen=True)
 class Rule:
     id: str
     title: str
-    condition: Condition  # with its filters applied
+    condition: Condition  # with its filters applied; for a correlation, that any base rule matches
     derived: tuple[Derived, ...] = ()  # the computed fields that the condition tests
     logsource: Mapping[str, str] = field(default_factory=dict)
     schema: str | None = None  # whose fields it names, where its pack says so
     source_names: Mapping[str, str] = field(default_factory=dict)  # its pack's pipeline: plain name -> source's name
+    correlation: Correlation | None = None
+    keys: tuple[str, ...] = ()  # of a base rule: the fields that its correlation groups by, then the one that it counts
+
+    @property
+    def parts(self) -> tuple["Rule", ...]:
+        """The rules on single events that it is made of."""
+        return self.correlation.rules if self.correlation else (self,)
+
+    @property
+    def seconds(self) -> int:
+        """The length of its window, or 0."""
+        return self.correlation.seconds if self.correlation else 0
 
     @property
     def fields(self) -> list[str]:
         """What an event must supply: a computed field stands for its two inputs."""
         inputs = {computed.name: (computed.left, computed.right) for computed in self.derived}
-        return list(
-            dict.fromkeys(name for tested in fields_of(self.condition) for name in inputs.get(tested, [tested]))
-        )
+        named = [name for tested in fields_of(self.condition) for name in inputs.get(tested, [tested])]
+        return list(dict.fromkeys([*named, *(key for part in self.parts for key in part.keys)]))
 
     def __str__(self) -> str:
         return f"'{self.title}'" if self.id == self.title else f"'{self.title}' ({self.id})"
@@ -44,6 +84,8 @@ class RuleSet:
     rules: list[Rule]
     warnings: list[str] = field(default_factory=list)
     skipped: list[Refusal] = field(default_factory=list)
+    by: tuple[str, ...] = ()  # the entity and the window's seconds that their pack was learned with
+    window: int | None = None
 
 
 def refusal_message(refusals: Sequence[Refusal], verb: str, others: int) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from rulegen.core.derived import Derived
 from rulegen.core.errors import BadInput
+from rulegen.core.windows import parse_duration
 from rulegen.rules.sigma_yaml import read_documents
 
 PACK_FORMAT = 1
@@ -20,6 +21,8 @@ class PackFacts:
     schema: str | None = None
     source_names: Mapping[str, str] = field(default_factory=dict)
     derived: Mapping[str, Derived] = field(default_factory=dict)
+    by: tuple[str, ...] = ()
+    window: int | None = None
 
 
 @dataclass(frozen=True)
@@ -90,10 +93,18 @@ def _read_pack(folder: Path) -> PackFacts:
         if version > PACK_FORMAT:
             raise BadInput(f"it is in format {version}, and this rulegen reads up to {PACK_FORMAT}. Upgrade rulegen.")
         derived = derived_fields(settings.get("derived"))
+        grouping = _grouping(settings.get("settings"))
         path = folder / "pipeline.yml"
-        return PackFacts(settings.get("schema"), _source_names(_one_mapping(path)) if path.exists() else {}, derived)
+        source_names = _source_names(_one_mapping(path)) if path.exists() else {}
+        return PackFacts(settings.get("schema"), source_names, derived, *grouping)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
+
+
+def _grouping(settings: Any) -> tuple[tuple[str, ...], int | None]:
+    by, window = (settings.get("by"), settings.get("window")) if isinstance(settings, Mapping) else (None, None)
+    fields = by if isinstance(by, list) else [by] if by else []
+    return tuple(map(str, fields)), parse_duration(window) if window else None
 
 
 def _one_mapping(path: Path) -> Mapping[str, Any]:
