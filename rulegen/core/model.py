@@ -70,7 +70,7 @@ class Model:
                     f"{FORMAT_VERSION}. Upgrade rulegen."
                 )
             return cls(
-                tuple(Feature(entry["name"], entry["kind"], tuple(entry["levels"])) for entry in header["features"]),
+                tuple(Feature(**{**entry, "levels": tuple(entry["levels"])}) for entry in header["features"]),
                 tuple(Derived(**entry) for entry in header["derived"]),
                 Forest(*(arrays[field.name] for field in fields(Forest))),
                 arrays["reference"].T.astype(float),

@@ -191,3 +191,13 @@ def test_planted_itemsets_are_found_among_transactions(simulation, method):
     assert measured["planted"] == len(PLANTED)
     assert measured["precision"] > 0.8
     assert measured["recall"] > 0.85
+
+
+@pytest.mark.parametrize("method", ON_ITEMS)
+def test_attacks_with_no_telling_item_give_no_rule_and_a_lone_attack_gives_one(method):
+    matrix, classes = np.zeros((200, 3), dtype=bool), np.repeat([1, 2, 3, 0], [5, 5, 1, 189])
+    matrix[5:, 0] = matrix[10, 1] = True
+    transactions = Transactions.of_pairs(*np.nonzero(matrix), tuple("abc"), classes)
+    candidates = METHODS[method](given_items(matrix, classes, transactions=transactions))
+    assert {candidate.attack for candidate in candidates} == {3}
+    assert [test.feature for test in candidates[0].tests] == [1]

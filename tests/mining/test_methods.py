@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from rulegen.core.features import Feature
+from rulegen.core.model import Model
+from rulegen.core.table import Numbers, Table
 from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Presence, as_condition, passes_all, size
 from rulegen.mining.conjunctions import merged
 from rulegen.mining.forest import train_forest
@@ -63,7 +65,7 @@ def evidence_only():
     counts = random.poisson(np.where(training.is_attack[:, None], (9, 1), (3, 20))).astype(float)
     counts[random.random(counts.shape) < 0.15] = np.nan
     features = [replace(feature, kind="item", levels=(0.0, 1.0)) for feature in training.features]
-    features += [Feature("ports", "count"), Feature("replies", "count")]
+    features += [Feature("ports", "count", size=2), Feature("replies", "count")]
     return training_set(features, np.column_stack([training.values, counts]), training.classes)
 
 
@@ -141,6 +143,15 @@ def test_itemsets_are_made_of_bins_and_levels(method):
         replace(rows, classes=passes_all(planted, rows.values).astype(int)) for rows in (training, fresh)
     )
     assert f1(METHODS[method](prepared(training))[0].tests, fresh, 1) > 0.95
+
+
+def test_a_stored_model_keeps_items_and_counts():
+    given = prepared(evidence_only())
+    training = given.training
+    model = Model.from_bytes(Model(training.features, (), given.forest.stored, training.values[:5], 0.5).to_bytes())
+    columns = {feature.name: Numbers(training.values[:, at]) for at, feature in enumerate(training.features)}
+    assert model.features == training.features
+    assert np.array_equal(model.score(Table(len(training.values), columns)) > 0.5, training.is_attack)
 
 
 def test_shap_finds_each_behaviour_within_a_class():
