@@ -23,6 +23,8 @@ _METHODS = {
     "shap": ("shap", "fields and thresholds from TreeSHAP"),
     "anchors": ("anchors", "conditions that fix the forest's verdict"),
     "explainer": ("explainer", "small trees that set one attack apart"),
+    "fism": ("fism", "sets of items that are frequent in a class"),
+    "lism": ("lism", "items that go together in a class, however rare"),
     "static": ("static", "the baseline: correlations and mean thresholds"),
     "search": ("search", "the selector's own search, with no proposals"),
 }
