@@ -3,35 +3,94 @@
 It shares no code with the product. An event is a dict of texts, and a missing field is left out.
 In `search`, OR binds before AND, case is ignored, every star is a wildcard, and `<` orders non-numbers as text.
 In `where` and `eval`, AND binds before OR, case matters, and null spreads through comparisons and NOT.
+`stats` keeps case and drops events that lack a `by` field. `bin` starts whole days at the searcher's midnight.
 """
 
 import ipaddress
+import math
 import operator
 import re
 
-TOKEN = re.compile(r"""\s*("(?:\\.|[^"\\])*"|'[^']*'|[<>!]=|[-/=<>(),|*]|[\w.]+)""")
+TOKEN = re.compile(r"""\s*("(?:\\.|[^"\\])*"|'[^']*'|[<>!]=|[-/=<>(),|*\[\]]|[\w.]+)""")
 ORDER = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+UTC_OFFSET = 5.5 * 3600  # of the searcher
 
 
 def run(query, events):
     """The positions of the events that the query returns."""
+    return [row["_position"] for row in results(query, events)]
+
+
+def results(query, events):
     assert not re.search(r"\$.*\$|`|[\r\n]", query), f"Splunk would expand or split {query!r}"
     tokens = Tokens(query)
-    keeps = search_and(tokens)
-    rows = {position: dict(event) for position, event in enumerate(events) if keeps(event)}
-    while tokens.accept("|"):
-        if tokens.accept("where"):
-            test = eval_or(tokens)
-            rows = {position: event for position, event in rows.items() if test(event) is True}
-        else:
-            tokens.expect("eval")
-            name = unquoted(tokens.take())
-            tokens.expect("=")
-            value = eval_or(tokens)
-            for event in rows.values():
-                event[name] = value(event)
+    rows = pipeline(tokens, [{**event, "_position": position} for position, event in enumerate(events)])
     assert tokens.peek() is None, f"{tokens.peek()!r} is left over in {query!r}"
-    return list(rows)
+    return rows
+
+
+def pipeline(tokens, events, allowed=("where", "eval", "bin", "stats")):
+    if tokens.accept("|"):
+        rows = multisearch(tokens, events)
+    else:
+        keeps = search_and(tokens)
+        rows = [dict(event) for event in events if keeps(event)]
+    while tokens.accept("|"):
+        assert tokens.peek() in allowed
+        rows = {"where": where, "eval": assign, "bin": bin_times, "stats": stats}[tokens.take()](tokens, rows)
+    return rows
+
+
+def multisearch(tokens, events):
+    tokens.expect("multisearch")
+    found = []
+    while tokens.accept("["):
+        tokens.expect("search")
+        found.append(pipeline(tokens, events, allowed=("where", "eval")))
+        tokens.expect("]")
+    assert len(found) > 1, "multisearch takes two searches or more"
+    return [row for rows in found for row in rows]
+
+
+def where(tokens, rows):
+    test = eval_or(tokens)
+    return [row for row in rows if test(row) is True]
+
+
+def assign(tokens, rows):
+    name = unquoted(tokens.take())
+    tokens.expect("=")
+    value = eval_or(tokens)
+    for row in rows:
+        row[name] = value(row)
+    return assign(tokens, rows) if tokens.accept(",") else rows
+
+
+def bin_times(tokens, rows):
+    for word in ("_time", "span", "="):
+        tokens.expect(word)
+    span = int(tokens.take().removesuffix("s"))
+    shift = 0 if span % 86400 else UTC_OFFSET
+    return [{**row, "_time": row["_time"] - (row["_time"] + shift) % span} for row in rows if "_time" in row]
+
+
+def stats(tokens, rows):
+    function = tokens.take()
+    assert function in ("count", "dc")
+    counted = tokens.listed(Tokens.take)[0] if function == "dc" else None
+    tokens.expect("as")
+    name = tokens.take()
+    tokens.expect("by")
+    by, groups = [], {}
+    while tokens.peek() not in (None, "|"):
+        by.append(unquoted(tokens.take()))
+    for row in rows:
+        if None not in (key := tuple(map(row.get, by))):
+            groups.setdefault(key, []).append(row.get(counted))
+    return [
+        {**dict(zip(by, key, strict=True)), name: float(len(set(values) - {None} if counted else values))}
+        for key, values in groups.items()
+    ]
 
 
 class Tokens:
@@ -86,7 +145,7 @@ def in_network(network, text):
 
 def search_and(tokens):
     terms = []
-    while tokens.peek() not in (None, ")", "|"):
+    while tokens.peek() not in (None, ")", "|", "]"):
         tokens.accept("AND")
         terms.append(search_or(tokens))
     return lambda event: all(term(event) for term in terms)
@@ -171,6 +230,8 @@ def eval_difference(tokens):
 
 def eval_ratio(tokens):
     left = eval_atom(tokens)
+    if tokens.accept("*"):
+        return unless_null(lambda a, b: number(a) * number(b), left, eval_atom(tokens))
     return unless_null(lambda a, b: number(a) / number(b), left, eval_atom(tokens)) if tokens.accept("/") else left
 
 
@@ -189,7 +250,13 @@ def pcre_search(text, pattern):
     return bool(re.search(re.sub(r"\\x\{(\w+)\}|\\.", in_python, pattern), text))
 
 
-STRICT = {"lower": str.lower, "match": pcre_search, "cidrmatch": in_network, "exact": number}
+STRICT = {
+    "lower": str.lower,
+    "match": pcre_search,
+    "cidrmatch": in_network,
+    "exact": number,
+    "floor": lambda value: float(math.floor(number(value))),
+}
 
 
 def eval_atom(tokens):

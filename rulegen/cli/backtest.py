@@ -17,8 +17,14 @@ from rulegen.data.options import ReadOptions
 @click.option("--label", metavar="FIELD", help="The field that says which events are attacks.")
 @click.option("--benign", metavar="VALUE", multiple=True, help="A label that means benign. May be repeated.")
 @click.option("--weight", metavar="FIELD", help="The field that says how many cases each row stands for.")
+@click.option("--incidents", metavar="FILE", help="In place of labels: a table of entity, start, end and name.")
+@click.option("--by", metavar="FIELD", multiple=True, help="The entity of alerts and windows. May be repeated.")
+@click.option("--window", metavar="SPAN", help="Make each entity's windows of this length the cases, such as 10m.")
+@click.option("--suppress", metavar="SPAN", help="How long an alert silences its rule and entity. [default: 1h]")
 @click.option("--hits", metavar="FILE", help="Write the events that are hit: .csv, .tsv, .jsonl or .parquet.")
-@click.option("--fail-over", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 above it: fpr=0.001, hit-rate=1%.")
+@click.option(
+    "--fail-over", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 above it: fpr=0.001, alerts-per-day=5."
+)
 @click.option("--fail-under", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 below it: recall=0.9, hits=1.")
 @skip_unsupported_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -29,6 +35,10 @@ def command(
     label: str | None,
     benign: tuple[str, ...],
     weight: str | None,
+    incidents: str | None,
+    by: tuple[str, ...],
+    window: str | None,
+    suppress: str | None,
     hits: str | None,
     fail_over: tuple[str, ...],
     fail_under: tuple[str, ...],
@@ -52,6 +62,10 @@ def command(
             label=label,
             benign=benign,
             weight=weight,
+            incidents=incidents,
+            by=by,
+            window=window,
+            suppress=suppress,
             hits=hits,
             gates=gates,
             skip_unsupported=skip_unsupported,

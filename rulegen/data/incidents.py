@@ -33,6 +33,7 @@ _ENTITY_WORDS = "ip ips addr address h mac host hostname fqdn computer machine d
 _ENDPOINTS = "src source dst dest destination client server"
 _DATE_ONLY = re.compile(r"\s*\d+[-/.]\w+[-/.]\d+\s*")
 _SHOWN = 5
+NO_TIMES = "Incidents need the events' times, and the data has none. Name its time field `time`."
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Incidents:
     def cases(self, table: Table, times: np.ndarray | None, entity_fields: Sequence[str]) -> Cases:
         """A row in several incidents goes to the shortest. A row in none is benign, under a negative id of its own."""
         if times is None:
-            raise BadInput("Incidents need the events' times, and the data has none. Name its time field `time`.")
+            raise BadInput(NO_TIMES)
         ids = -1 - np.arange(table.rows, dtype=np.int64)
         found = [self._occurrences(column) for field in entity_fields if (column := table.get(field)) is not None]
         if found:
@@ -108,7 +109,7 @@ class Incidents:
 def may_hold_entities(name: str, schema: Schema | None = None) -> bool:
     """Whether the field names an address, a host or a user."""
     info, tokens = schema.field(name) if schema else None, name_tokens(name)
-    if info and info.meaning in ("client_address", "server_address", "host", "user"):
+    if info and info.meaning in ("client_address", "server_address", "host"):
         return True
     if name_key(name) in ("entity", "asset"):
         return True

@@ -1,21 +1,33 @@
 """A backtest as a short table for the terminal."""
 
-from rulegen.report.figures import count, percent, score, table
+from rulegen.core.printable import printable
+from rulegen.core.windows import duration_text
+from rulegen.report.figures import count, counted, percent, score, table
 from rulegen.rules.backtest_result import BacktestResult, RuleResult
 
 _LISTED_IN_FULL = 30  # with more rules than this, those without a hit are only counted
 
 
 def backtest_text(result: BacktestResult) -> str:
-    sections = [_rules(result), _classes(result), _totals(result), _gates(result)]
+    sections = [_rules(result), _classes(result), _totals(result), _alerts(result), _gates(result)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def _rules(result: BacktestResult) -> list[str]:
     header = ["Rule", "Hits", "Alone", *(["True", "False", "Precision"] if result.counts.names else [])]
-    shown = [rule for rule in result.rules if rule.hits or len(result.rules) <= _LISTED_IN_FULL]
-    shown.sort(key=lambda rule: -rule.hits)
-    lines = table([header, *(_rule_row(rule, len(header)) for rule in shown)]) if shown else []
+    rows = [_rule_row(rule, len(header)) for rule in result.rules]
+    extras: dict[str, list[int | None]] = {
+        "Windows": [rule.windows for rule in result.rules],
+        "Alerts": [one.alerts for one in result.alerts.rules] if result.alerts else [],
+    }
+    for name, figures in extras.items():
+        if any(figure is not None for figure in figures):
+            header.append(name)
+            for row, rule, figure in zip(rows, result.rules, figures, strict=True):
+                row.append(count(figure) if rule.can_hit and figure is not None else "-")
+    ranked = sorted(zip(result.rules, rows, strict=True), key=lambda pair: -pair[0].hits)
+    shown = [row for rule, row in ranked if rule.hits or len(rows) <= _LISTED_IN_FULL]
+    lines = table([header, *shown]) if shown else []
     untested = sum(not rule.can_hit for rule in result.rules)
     if silent := len(result.rules) - len(shown):
         lines.append(f"{silent - untested:,} rules had no hits, and {untested:,} lack their fields. --json lists them.")
@@ -44,11 +56,47 @@ def _totals(result: BacktestResult) -> list[str]:
     if overall:
         per_million = overall.false_hits_per_million
         lines += [
+            _unit(result),
             f"Caught {count(overall.tp)}, missed {count(overall.fn)}, false hits {count(overall.fp)}"
             + ("." if per_million is None else f" ({per_million:,.0f} per million benign)."),
             f"Precision {percent(overall.precision)}, recall {percent(overall.recall)}, MCC {score(overall.mcc)}.",
         ]
     return lines
+
+
+def _unit(result: BacktestResult) -> str:
+    if result.window:
+        by = f" by {', '.join(result.by)}" if result.by else ""
+        return printable(f"Cases are windows of {duration_text(result.window)}{by}.")
+    return "Cases are incidents, and benign events." if result.unit == "incidents" else "Cases are events."
+
+
+def _alerts(result: BacktestResult) -> list[str]:
+    alerts = result.alerts
+    if alerts is None or not any(rule.can_hit for rule in result.rules):
+        return []
+    labelled = alerts.true is not None
+    verdicts = f": {count(alerts.true)} true, {count(alerts.false)} false" if labelled else ""
+    lines = [f"{counted(alerts.alerts, 'alert')} with {duration_text(alerts.suppress)} of suppression{verdicts}."]
+    kind, events = ("False alerts", "benign events") if labelled else ("Alerts", "events")
+    if rate := alerts.per_day:
+        lines.append(
+            f"{kind} a day: {rate.mean:,.2f} over {alerts.days:,.2f} days "
+            f"(at most {rate.upper_bound:,.2f} at 95%; {rate.worst_day:,} on the worst day)."
+        )
+    else:
+        lines.append(f"{kind} a day: unmeasured, as the {events} cover less than an hour.")
+    if alerts.incidents:
+        lines.append(f"{count(alerts.caught)} of {counted(alerts.incidents, 'incident')} raised an alert.")
+    if alerts.median_seconds_to_alert is not None and alerts.worst_seconds_to_alert is not None:
+        median, worst = map(_delay, (alerts.median_seconds_to_alert, alerts.worst_seconds_to_alert))
+        lines.append(f"Time to first alert: {median} at the median, {worst} at worst.")
+    return lines
+
+
+def _delay(seconds: float) -> str:
+    size, unit = (1, "s") if seconds < 120 else (60, "m") if seconds < 7200 else (3600, "h")
+    return f"{seconds / size:,.0f}{unit}"
 
 
 def _gates(result: BacktestResult) -> list[str]:

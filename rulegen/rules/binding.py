@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
+import numpy as np
 import pyarrow as pa
 
 from rulegen.core.conditions import And, Condition, Keyword, Not, Or, field_tests, fields_of
@@ -18,12 +20,14 @@ class Binder:
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
+        self._parts = [part for rule in rules for part in rule.parts]
+        self._starts = [0, *accumulate(len(rule.parts) for rule in rules)]
         self.notes: dict[str, None] = {}
         self.schemas: dict[str, None] = {}
         self._fresh: set[str] = set()  # the names offered since the last batch
-        self._schema: Schema | None = None
-        self._sources = [source_schema(rule) for rule in rules]
-        self._found: list[set[str]] = [set() for _ in rules]
+        self.schema: Schema | None = None
+        self._sources = [source_schema(part) for part in self._parts]
+        self._found: list[set[str]] = [set() for _ in self._parts]
         self._bound: dict[tuple[Schema | None, tuple[str, ...]], list[Rule]] = {}
         self._recognised: dict[frozenset[str], Schema | None] = {}
         self.has_keywords = any(isinstance(test, Keyword) for rule in rules for test in field_tests(rule.condition))
@@ -39,31 +43,49 @@ class Binder:
             names, self._fresh = frozenset(self._fresh), set()
             if names not in self._recognised:
                 self._recognised[names] = recognise(names)
-            self._schema = self._recognised[names] or self._schema
-        if self._schema:
-            self.schemas[self._schema.name] = None
+            self.schema = self._recognised[names] or self.schema
+        if self.schema:
+            self.schemas[self.schema.name] = None
         filled = tuple(name for name in batch.column_names if batch[name].null_count < batch.num_rows)
-        if (self._schema, filled) not in self._bound:
+        if (self.schema, filled) not in self._bound:
             plain = plain_names(batch.column_names)
             columns = {spelling: name for name in filled for spelling in (plain[name], name)}
             by_key = {name_key(spelling): name for spelling, name in columns.items()}
-            self._bound[self._schema, filled] = [self._bind(index, columns, by_key) for index in range(len(self.rules))]
-        return self._bound[self._schema, filled]
+            parts = [self._bind(index, columns, by_key) for index in range(len(self._parts))]
+            self._bound[self.schema, filled] = [
+                rule.with_parts([parts[part] for part in self._parts_of(index)])
+                for index, rule in enumerate(self.rules)
+            ]
+        return self._bound[self.schema, filled]
 
     def missing_fields(self, index: int) -> list[str]:
         """The rule's fields for which no event so far had a value."""
-        return [field for field in self.rules[index].fields if field not in self._found[index]]
+        return list(dict.fromkeys(field for part in self._parts_of(index) for field in self._missing(part)))
 
     def can_hit(self, index: int) -> bool:
         """False if the missing fields alone rule out every hit."""
-        rule, missing = self.rules[index], set(self.missing_fields(index))
+        correlation = self.rules[index].correlation
+        if correlation is None:
+            return self._can_match(self._starts[index], 0)
+        keys = len(correlation.group_by) + (correlation.field is not None and not correlation.holds(np.zeros(1))[0])
+        able = sum(self._can_match(part, keys) for part in self._parts_of(index))
+        return bool(correlation.holds(np.arange(1, able + 1)).any() if correlation.kind == "temporal" else able)
+
+    def _parts_of(self, index: int) -> range:
+        return range(self._starts[index], self._starts[index + 1])
+
+    def _missing(self, part: int) -> list[str]:
+        return [field for field in self._parts[part].fields if field not in self._found[part]]
+
+    def _can_match(self, part: int, keys_needed: int) -> bool:
+        rule, missing = self._parts[part], set(self._missing(part))
         missing |= {computed.name for computed in rule.derived if missing & {computed.left, computed.right}}
-        return _can_be(True, rule.condition, missing)
+        return missing.isdisjoint(rule.keys[:keys_needed]) and _can_be(True, rule.condition, missing)
 
     def _possible_names(self) -> Iterable[str]:
         targets = [load_schema(name) for name in schema_names()]
         done = set()
-        for rule, source in zip(self.rules, self._sources, strict=True):
+        for rule, source in zip(self._parts, self._sources, strict=True):
             for field in rule.fields:
                 own = rule.source_names.get(field, field)
                 if (key := (field, own, source, rule.logsource.get("category"))) not in done:
@@ -73,7 +95,7 @@ class Binder:
                         yield from _spellings(mapping_to(target, rule, source, field), target)
 
     def _bind(self, index: int, columns: dict[str, str], by_key: dict[str, str]) -> Rule:
-        rule, mappings = self.rules[index], {}
+        rule, mappings = self._parts[index], {}
         for field in rule.fields:
             if found := self._find(rule, self._sources[index], field, columns, by_key):
                 self._found[index].add(field)
@@ -83,7 +105,7 @@ class Binder:
     def _find(
         self, rule: Rule, source: Schema | None, field: str, columns: dict[str, str], by_key: dict[str, str]
     ) -> FieldMapping | None:
-        own, target = rule.source_names.get(field, field), self._schema
+        own, target = rule.source_names.get(field, field), self.schema
         exact = columns.get(own) or columns.get(field)
         # Only a pack knows its schema for certain, and so that a field of the same name means something else.
         if exact and (rule.schema is None or target in (None, source)):

@@ -1,7 +1,7 @@
 """Rules as SIEM queries that hit the same events as the backtest."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NoReturn
 
 from rulegen.core.conditions import Like, Regex, field_tests
@@ -55,9 +55,14 @@ def compile_rules(
     for rule in rules.rules:
         backend = BACKENDS[target](indices)
         try:
-            mappings = _mappings(rule, schema)
-            queries.append(Query(rule.id, rule.title, backend.query(retargeted(rule, mappings, _refuse))))
-            warnings += _mapping_warnings(rule, mappings) + backend.warnings
+            mapped = [(part, _mappings(part, schema)) for part in rule.parts]
+            parts = [retargeted(part, mappings, _refuse) for part, mappings in mapped]
+            if rule.correlation:
+                query = backend.correlation_query(replace(rule.correlation, rules=tuple(parts)))
+            else:
+                query = backend.query(parts[0])
+            queries.append(Query(rule.id, rule.title, query))
+            warnings += [warning for pair in mapped for warning in _mapping_warnings(*pair)] + backend.warnings
         except Unsupported as error:
             refusals.append(Refusal(str(rule), str(error)))
     if refusals and not (skip_unsupported and queries):

@@ -104,6 +104,10 @@ class Counts:
             self, names=tuple(names), _closed=self._closed.regrouped(new_class, len(names)), _open=still_open
         )
 
+    def with_cases(self, other: "Counts") -> "Counts":
+        """These rows and hits, and the other's cases."""
+        return replace(self, names=other.names, _closed=other.tally, _open=None)
+
     def __add__(self, other: "Counts") -> "Counts":
         """Classes are matched by name, so the two sides need not have met the same ones."""
         names = tuple(dict.fromkeys(self.names + other.names))

@@ -9,13 +9,13 @@ from rulegen.core.errors import BadInput
 from rulegen.core.text_tests import as_number
 from rulegen.rules.confusion import CELLS, METRICS
 
-_WITHOUT_LABELS = ("rows", "hits", "hit_rate")
+_WITHOUT_LABELS = ("rows", "hits", "hit_rate", "alerts_per_day")
 _SHARES = {"hit_rate", *METRICS} - {"false_hits_per_million"}
 
 
 @dataclass(frozen=True)
 class Gate:
-    figure: str  # a key of the backtest's `overall`
+    figure: str  # a key of the backtest's `figures`
     fails: Literal["over", "under"]
     limit: float
 
@@ -40,6 +40,11 @@ class Gate:
 
     def check(self, overall: Mapping[str, float | None]) -> "GateResult":
         value = overall[self.figure]
+        if value is None and self.figure == "alerts_per_day":
+            raise BadInput(
+                f"{self} cannot be measured: it takes an hour or more of benign events with times. "
+                "Add data, give --time-format if the times are ambiguous, or gate on another figure."
+            )
         if value is None:
             raise BadInput(
                 f"{self} cannot be measured: {self.figure} is undefined with tp={overall['tp']}, fp={overall['fp']}, "

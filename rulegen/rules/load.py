@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rulegen.core.conditions import Condition, Not, all_of, any_of, fields_of
+from rulegen.core.conditions import Condition, Not, all_of, fields_of
 from rulegen.core.errors import BadInput, Unsupported
 from rulegen.core.printable import printable
 from rulegen.rules.correlation_section import parse_correlation, references
 from rulegen.rules.detection import parse_detection
-from rulegen.rules.rule import Refusal, Rule, RuleSet, refusal_message
+from rulegen.rules.rule import Refusal, Rule, RuleSet, either, refusal_message
 from rulegen.rules.rule_files import RuleText, derived_fields, read_rule_files
 from rulegen.rules.sigma_yaml import read_documents
 
@@ -167,15 +167,8 @@ class _Loader:
 
     def _correlation(self, document: _Document) -> Rule:
         correlation = parse_correlation(document.body["correlation"], lambda name: self._base(name, document))
-        bases = correlation.rules
         return replace(
-            bases[0],
-            id=document.id,
-            title=document.title,
-            condition=any_of(base.condition for base in bases),
-            derived=tuple(dict.fromkeys(computed for base in bases for computed in base.derived)),
-            correlation=correlation,
-            keys=(),
+            either(correlation.rules), id=document.id, title=document.title, correlation=correlation, keys=()
         )
 
     def _base(self, name: str, correlation: _Document) -> Rule:

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from rulegen.core.conditions import Condition, fields_of
+from rulegen.core.conditions import Condition, any_of, fields_of
 from rulegen.core.derived import Derived
 from rulegen.core.printable import printable
 
@@ -66,8 +66,21 @@ class Rule:
         named = [name for tested in fields_of(self.condition) for name in inputs.get(tested, [tested])]
         return list(dict.fromkeys([*named, *(key for part in self.parts for key in part.keys)]))
 
+    def with_parts(self, parts: Sequence["Rule"]) -> "Rule":
+        """The same rule, made of these `parts`."""
+        if self.correlation is None:
+            return parts[0]
+        correlation = replace(self.correlation, rules=tuple(parts))
+        return replace(either(parts), id=self.id, title=self.title, correlation=correlation, keys=())
+
     def __str__(self) -> str:
         return f"'{self.title}'" if self.id == self.title else f"'{self.title}' ({self.id})"
+
+
+def either(rules: Sequence[Rule]) -> Rule:
+    """The first rule, widened to match what any of them does."""
+    derived = {computed.name: computed for rule in rules for computed in rule.derived}
+    return replace(rules[0], condition=any_of(rule.condition for rule in rules), derived=tuple(derived.values()))
 
 
 @dataclass(frozen=True)

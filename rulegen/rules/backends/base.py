@@ -16,8 +16,11 @@ from rulegen.core.conditions import And, Compare, Condition, Exists, Not, Or, Te
 from rulegen.core.derived import Derived
 from rulegen.core.errors import BadInput, Unsupported
 from rulegen.rules.rescaled import Rescaled
-from rulegen.rules.rule import Rule
+from rulegen.rules.rule import Correlation, Rule
 
+COUNT_NAMES = {"event_count": "event_count", "value_count": "value_count", "temporal": "rule_count"}
+RULE_FIELD, VALUE_FIELD = "rulegen_rule", "rulegen_value"
+_SYMBOLS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<=", "neq": "!="}
 _INDEX = re.compile(r"[\w*][\w.*:+-]*")
 
 
@@ -41,6 +44,26 @@ def has_case(pattern: Iterable[Value | Wildcard]) -> bool:
 def joined(parts: Sequence[str], operator: str) -> str:
     """One term, whatever surrounds it."""
     return parts[0] if len(parts) == 1 else f"({f' {operator} '.join(parts)})"
+
+
+def count_bounds(correlation: Correlation, equals: str) -> list[str]:
+    name = COUNT_NAMES[correlation.kind]
+    return [f"{name}{_SYMBOLS.get(key, equals)}{plain_decimal(bound)}" for key, bound in correlation.condition]
+
+
+def key_names(correlation: Correlation) -> tuple[list[str], list[str]]:
+    """The result's name for each group-by field; and where each of the base rules' `keys` is put until then.
+
+    An alias is filled by way of a spare field, since it may have the name of a field that is still to be read.
+    """
+    names, holders = [], []
+    for place, name in enumerate(correlation.group_by):
+        own = {base.keys[place] for base in correlation.rules}
+        names.append(name if len(own) > 1 else min(own))
+        holders.append(f"rulegen_key_{place + 1}" if len(own) > 1 else min(own))
+    if len({*names, *COUNT_NAMES.values(), "window_start", "_time"}) < len(names) + len(COUNT_NAMES) + 2:
+        raise Unsupported(f"its results would have two columns of one name. Check `group-by`: {', '.join(names)}.")
+    return names, holders + [VALUE_FIELD] * (correlation.field is not None)
 
 
 class _PlainNumber(SigmaNumber):
@@ -70,6 +93,10 @@ class TreeBackend(TextQueryBackend):
     @abstractmethod
     def query(self, rule: Rule) -> str:
         """The whole query, on one line. Raises `Unsupported` rather than change what the rule hits."""
+
+    def correlation_query(self, correlation: Correlation) -> str:
+        """A row for each window that fires: its start, its group and its count."""
+        raise self.refusal("a correlation, as it cannot count", "Compile it with --target esql.")
 
     @abstractmethod
     def convert_test(self, test: Test) -> str:

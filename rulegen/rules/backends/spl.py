@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from sigma.backends.splunk import SplunkBackend
@@ -26,11 +27,21 @@ from rulegen.core.conditions import (
     any_of,
     field_tests,
     fields_of,
+    negated,
 )
 from rulegen.core.derived import Derived
 from rulegen.core.text_tests import TRUTH
-from rulegen.rules.backends.base import TreeBackend, joined, plain_decimal
-from rulegen.rules.rule import Rule
+from rulegen.rules.backends.base import (
+    COUNT_NAMES,
+    RULE_FIELD,
+    VALUE_FIELD,
+    TreeBackend,
+    count_bounds,
+    joined,
+    key_names,
+    plain_decimal,
+)
+from rulegen.rules.rule import Correlation, Rule, either
 
 _RESERVED = {"and", "or", "not", "xor", "in", "like", "as", "by", "true", "false", "null"}
 _SEARCH_MODIFIERS = {"earliest", "latest", "_index_earliest", "_index_latest", "savedsearch", "timeformat"}
@@ -94,6 +105,28 @@ class SplBackend(_Spl):
         commands = [" ".join(terms) or "*", *map(where.assignment, rule.derived)]
         return " | ".join(commands + ([f"where {' AND '.join(dict.fromkeys(checks))}"] if checks else []))
 
+    def correlation_query(self, correlation: Correlation) -> str:
+        where, (names, holders) = _WhereBackend(), key_names(correlation)
+        searches = []
+        for number, base in enumerate(_branches(correlation), 1):
+            values = [f"lower({where.escape_and_quote_field(key)})" for key in base.keys]
+            assigned = [f"{where.target(holder)}={value}" for holder, value in zip(holders, values, strict=True)]
+            assigned += [f"{RULE_FIELD}={number}"] * (correlation.kind == "temporal")
+            searches.append(self.query(base) + (f" | eval {', '.join(assigned)}" if assigned else ""))
+        several = f"| multisearch {' '.join(f'[search {search}]' for search in searches)}"
+        commands = [several if len(searches) > 1 else searches[0]]
+        pairs = zip(names, holders, strict=False)
+        commands += [f"eval {where.target(name)}={holder}" for name, holder in pairs if name != holder]
+        seconds = correlation.seconds
+        # `bin` starts days at the searcher's midnight. Spans that divide half an hour begin alike in every zone.
+        commands.append(
+            f"eval _time=floor(_time/{seconds})*{seconds}" if 1800 % seconds else f"bin _time span={seconds}s"
+        )
+        counted = {"event_count": "count", "value_count": f"dc({VALUE_FIELD})", "temporal": f"dc({RULE_FIELD})"}
+        groups = " ".join(["_time", *map(self.escape_and_quote_field, names)])
+        commands.append(f"stats {counted[correlation.kind]} as {COUNT_NAMES[correlation.kind]} by {groups}")
+        return " | ".join([*commands, f"where {' AND '.join(count_bounds(correlation, '='))}"])
+
     def convert_test(self, test: Test) -> str:
         if isinstance(test, Keyword):
             return self._pattern(test.test)
@@ -106,6 +139,23 @@ class SplBackend(_Spl):
     def _pattern(self, test: Test) -> str:
         assert isinstance(test, Like)
         return _quoted("".join(part if isinstance(part, str) else "*" for part in test.pattern))
+
+
+def _branches(correlation: Correlation) -> Sequence[Rule]:
+    """The searches. Only `temporal` lets an event come from more than one."""
+    bases = correlation.rules
+    if correlation.kind == "temporal":
+        return bases
+    if len({base.keys for base in bases}) == 1:
+        return [either(bases)]
+    return [
+        replace(
+            base,
+            condition=all_of([base.condition, *(negated(earlier.condition) for earlier in bases[:place])]),
+            derived=either(bases[: place + 1]).derived,
+        )
+        for place, base in enumerate(bases)
+    ]
 
 
 def _search_is_exact(condition: Condition, elsewhere: Collection[str]) -> bool:
@@ -170,9 +220,11 @@ class _WhereBackend(_Spl):
         inputs = [self.escape_and_quote_field(field) for field in (computed.left, computed.right)]
         guards = [f"isnum({name})" for name in inputs] + ([f"{inputs[1]}!=0"] if computed.kind == "ratio" else [])
         value = ("/" if computed.kind == "ratio" else "-").join(self.operands(computed))
-        # The name on the left of `eval` takes double quotes, unlike a name in the expression.
-        name = computed.name if self.bare_field.fullmatch(computed.name) else _quoted(computed.name)
-        return f"eval {name}=if({' AND '.join(guards)}, exact({value}), null())"
+        return f"eval {self.target(computed.name)}=if({' AND '.join(guards)}, exact({value}), null())"
+
+    def target(self, name: str) -> str:
+        """The name on the left of `eval` takes double quotes, unlike a name in the expression."""
+        return name if self.escape_and_quote_field(name) == name else _quoted(name)
 
     def convert_test(self, test: Test) -> str:
         if isinstance(test, Keyword):

@@ -1,0 +1,306 @@
+"""One pass of a backtest. Rows that a correlation may yet hit wait on disk until all its windows are whole."""
+
+import pickle
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulegen.core.conditions import Test, TimePart, field_tests, replace_tests
+from rulegen.core.errors import BadInput
+from rulegen.core.schemas import name_key
+from rulegen.core.table import Column, Numbers, Table
+from rulegen.core.windows import distinct
+from rulegen.data.arrow import to_table
+from rulegen.data.buffers import from_numpy, from_strings, lists_of
+from rulegen.data.cases import Cases
+from rulegen.data.events import event_entities
+from rulegen.data.incidents import NO_TIMES, Incidents
+from rulegen.data.labels import Labeller, says_benign
+from rulegen.data.options import ReadOptions
+from rulegen.data.times import epoch_seconds
+from rulegen.data.write import EventWriter
+from rulegen.rules.alert_stream import AlertStream, Placed
+from rulegen.rules.backtest_result import BacktestResult, RuleResult
+from rulegen.rules.binding import Binder
+from rulegen.rules.clock import Clock, may_place_events
+from rulegen.rules.confusion import plain_count
+from rulegen.rules.correlate import Correlator, Matches
+from rulegen.rules.counts import Counts, count_hits, rule_hits
+from rulegen.rules.grouping import Grouping
+from rulegen.rules.rule import Rule, RuleSet
+from rulegen.rules.totals import Groups, window_ids
+from rulegen.rules.window_cases import WindowCases
+
+HITS_FIELD = "rulegen_rule_ids"
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    count: int
+    cases: Cases | None
+    placed: Placed | None  # None without times
+    events: pa.Table | None  # only for --hits
+
+    def take(self, rows: np.ndarray) -> "_Rows":
+        events = None if self.events is None else self.events.take(from_numpy(rows))
+        return _Rows(len(rows), self.cases and self.cases.take(rows), self.placed and self.placed.take(rows), events)
+
+
+class Run:
+    """Give `keep` to the reader, `add` each batch, then ask for the `result`."""
+
+    def __init__(
+        self,
+        rules: RuleSet,
+        truth: Labeller | Incidents | None,
+        grouping: Grouping,
+        options: ReadOptions,
+        writer: EventWriter | None,
+        spool: IO[bytes] | None,
+    ) -> None:
+        self.rules, self.grouping, self.writer, self.spool = rules, grouping, writer, spool
+        self.labeller = labeller = truth if isinstance(truth, Labeller) else None
+        self.incidents = truth if isinstance(truth, Incidents) else None
+        self.options = replace(options, verbatim=(*options.verbatim, labeller.field)) if labeller else options
+        self.notes: list[str] = []
+        self.binder = Binder([*rules.rules, grouping.fields])
+        self.counts = count_hits([np.zeros(0, bool)] * len(rules.rules), 0)
+        self.truth_keys = {name_key(name) for name in (labeller.field, labeller.weight) if name} if labeller else set()
+        self.unread: dict[str, Any] = {}
+        tests = (test for rule in rules.rules for test in field_tests(rule.condition))
+        self.has_time_tests = any(isinstance(test, TimePart) for test in tests)
+        self.correlators = {
+            index: Correlator(one.correlation) for index, one in enumerate(rules.rules) if one.correlation
+        }
+        self.window_cases = WindowCases() if truth and grouping.window else None
+        self.clock = Clock(options, needs=bool(self.correlators or self.window_cases or self.incidents))
+        self.alerts = AlertStream([rule.seconds for rule in rules.rules])
+        self.groups, self.entities = Groups(), Groups()
+        self.has_entities = False
+        self.incidents_seen = np.zeros(0, np.int64)
+        self.spooled = 0
+
+    @property
+    def missing_by(self) -> list[str]:
+        return self.binder.missing_fields(len(self.rules.rules))
+
+    def keep(self, name: str) -> bool:
+        kept = self.binder.keep(name) or self.writer is not None or name_key(name) in self.truth_keys
+        kept = kept or may_place_events(name, self.incidents is not None)
+        if not kept:
+            self.unread[name] = None
+        return kept
+
+    def add(self, batch: pa.Table) -> None:
+        (*rules, by), table = self.binder.bind(batch), to_table(batch)
+        times = self.clock.times(table, self.binder.schema)
+        cases = self._cases(table, times, by.keys)
+        hits, matches = self._matches(rules, batch, table, times)
+        placed = None if times is None else self._placed(table, times, cases, by.keys, hits)
+        if placed:
+            self.alerts.add_rows(placed)
+        if self.window_cases and cases:
+            self.window_cases.add_rows(placed.windows if placed else np.full(table.rows, -1), cases.classes)
+        rows = _Rows(table.rows, cases, placed, batch if self.writer else None)
+        if self.spool is None:
+            self._settle(rows, hits, {})
+            return
+        waits = np.any(hits, axis=0)
+        done, waiting = np.flatnonzero(~waits), np.flatnonzero(waits)
+        self.counts += count_hits([np.zeros(len(done), bool)] * len(hits), len(done), cases and cases.take(done))
+        place = np.cumsum(waits) - 1
+        matches = {index: replace(found, rows=place[found.rows]) for index, found in matches.items()}
+        pickle.dump((rows.take(waiting), [np.packbits(hit[waiting]) for hit in hits], matches), self.spool, protocol=5)
+        self.spooled += 1
+
+    def _cases(self, table: Table, times: np.ndarray | None, by: Sequence[str]) -> Cases | None:
+        if self.incidents:
+            fields = by if self.grouping.names_entity else self.incidents.entity_fields(table, self.binder.schema)
+            cases = self.incidents.cases(table, np.full(table.rows, np.nan) if times is None else times, fields)
+            assert cases.ids is not None
+            self.incidents_seen = distinct(np.append(self.incidents_seen, cases.ids[cases.ids >= 0]))
+            return cases
+        # The unread names are there only so that a misspelt label field gets a suggestion.
+        named = Table(table.rows, ChainMap(self.unread, table.columns))  # type: ignore[arg-type]
+        return self.labeller.raw(named) if self.labeller else None
+
+    def _matches(
+        self, rules: Sequence[Rule], batch: pa.Table, table: Table, times: np.ndarray | None
+    ) -> tuple[list[np.ndarray], dict[int, Matches]]:
+        """What each rule hits or, for a correlation, may hit; and in which windows."""
+        parts, seen = [part for rule in rules for part in rule.parts], table
+        if self.binder.has_keywords:
+            seen = to_table(self._without_labels(batch, parts))
+        if self.has_time_tests:
+            parts, seen = self._with_times(parts, seen)
+        of_parts, hits, matches = iter(rule_hits(parts, seen)), [], {}
+        for index, rule in enumerate(rules):
+            own = [next(of_parts) for _ in rule.parts]
+            if rule.correlation:
+                known = np.full(table.rows, np.nan) if times is None else times
+                matches[index] = self.correlators[index].add(rule.parts, own, table, known)
+                own = [matches[index].mask(table.rows)]
+            hits += own
+        return hits, matches
+
+    def _without_labels(self, batch: pa.Table, rules: Sequence[Rule]) -> pa.Table:
+        """Else the keyword "scan" would catch every event that is labelled a scan."""
+        tested = {field for rule in rules for field in rule.fields}
+        labels = [
+            name
+            for name in batch.column_names
+            if name_key(name) in self.truth_keys or "label" in name_key(name).split("_")
+        ]
+        return batch.drop_columns([name for name in labels if name not in tested])
+
+    def _with_times(self, rules: Sequence[Rule], table: Table) -> tuple[list[Rule], Table]:
+        """Tests on the hour or the day get their field in seconds, however the file spells its times."""
+        times: dict[str, Column] = {}
+
+        def on_seconds(test: Test) -> Test:
+            if not isinstance(test, TimePart) or (column := table.get(test.field)) is None:
+                return test
+            if (name := f"{test.field} in seconds") not in times:
+                times[name] = Numbers(np.floor(epoch_seconds(column, test.field, self.options)))
+            return replace(test, field=name)
+
+        rules = [replace(rule, condition=replace_tests(rule.condition, on_seconds)) for rule in rules]
+        return rules, Table(table.rows, ChainMap(times, table.columns))  # type: ignore[arg-type]
+
+    def _placed(
+        self, table: Table, times: np.ndarray, cases: Cases | None, by: Sequence[str], hits: Sequence[np.ndarray]
+    ) -> Placed:
+        windows = none = np.full(table.rows, -1, np.int8)
+        columns = [table.get(field) for field in by]
+        # Only hits and attacks need an entity, and most rows are neither.
+        wanted = np.zeros(table.rows, bool)
+        for hit in hits:
+            wanted |= hit
+        if self.window_cases and self.grouping.window:
+            windows = window_ids(self.groups.ids(columns, np.arange(table.rows)), times, self.grouping.window)
+            wanted[:] = True
+        elif cases:
+            wanted |= ~np.array([says_benign(name) for name in cases.names], bool)[cases.classes]
+        entities = np.full(table.rows, -1, np.int32)
+        if len(rows := np.flatnonzero(wanted)):
+            columns = columns if self.grouping.names_entity else [event_entities(table, self.binder.schema)]
+            entities[rows] = self.entities.ids(columns, rows)
+            self.has_entities |= bool(entities.max() >= 0)
+        incidents = none if cases is None or cases.ids is None else np.maximum(cases.ids, -1)
+        return Placed(times, none if cases is None else cases.classes, incidents, windows, entities)
+
+    def _settle(self, rows: _Rows, hits: Sequence[np.ndarray], matches: dict[int, Matches]) -> None:
+        """Counts rows whose hits are final."""
+        self.counts += count_hits(hits, rows.count, rows.cases)
+        if rows.placed:
+            for index, hit in enumerate(hits):
+                if hit.any():
+                    self.alerts.add_hits(index, rows.placed, matches.get(index) or Matches(np.flatnonzero(hit)))
+            if self.window_cases:
+                self.window_cases.add_hits(rows.placed.windows, hits)
+        if self.writer and rows.events is not None:
+            self.writer.write(_hit_events(rows.events, self.rules.rules, hits))
+
+    def _settle_waiting(self, spool: IO[bytes]) -> None:
+        spool.seek(0)
+        for _ in range(self.spooled):
+            rows, packed, matches = pickle.load(spool)  # a nameless file that only this run has written
+            hits = [np.unpackbits(bits, count=rows.count).view(bool) for bits in packed]
+            for index, correlator in self.correlators.items():
+                matches[index] = correlator.hits(matches[index])
+                hits[index] = matches[index].mask(rows.count)
+            self._settle(rows, hits, matches)
+
+    def result(self, suppress: int) -> BacktestResult:
+        if self.spool:
+            self._settle_waiting(self.spool)
+        counts, warnings, notes = self.counts, list(self.rules.warnings), [*self.notes, *self.binder.notes]
+        class_of, names = np.arange(len(counts.names)), counts.names
+        if self.labeller:
+            class_of, names = self.labeller.resolve(counts.names)
+            counts = counts.regrouped(class_of, names)
+            notes += self.labeller.notes
+            if not counts.tally.cases[0]:
+                warnings.append(
+                    f"No label in {self.labeller.field!r} is benign. If one should be, pass --benign VALUE."
+                )
+        if self.incidents:
+            if not self.clock.timed:
+                raise BadInput(NO_TIMES)
+            warnings += self.incidents.unmatched(self.incidents_seen)
+        windows = classes = np.zeros(0, np.int64)
+        if self.window_cases:
+            windows, classes = self.window_cases.classes(class_of)
+            if len(windows):
+                counts = counts.with_cases(
+                    self.window_cases.counts(len(self.rules.rules), windows, Cases(classes, names))
+                )
+            if self.window_cases.outside:
+                lacking = " or ".join(["a time", *self.grouping.by])
+                outcome = "are in no window and no case" if len(windows) else "the cases are not windows"
+                warnings.append(f"{self.window_cases.outside:,} events lack {lacking}, and so {outcome}.")
+
+        def cases_of(labels: np.ndarray, incidents: np.ndarray, in_window: np.ndarray) -> Cases | None:
+            if not self.labeller:
+                return Cases(labels, names, incidents) if self.incidents else None
+            own, inside = class_of[labels], in_window >= 0
+            own[inside] = classes[np.searchsorted(windows, in_window[inside])]
+            return Cases(own, names)
+
+        results = [self._rule_result(counts, index) for index in range(len(self.rules.rules))]
+        for one in results:
+            if one.missing_fields:
+                outcome = "ran with those values missing" if one.can_hit else "cannot hit and is untested"
+                warnings.append(f"The data has no values for {', '.join(one.missing_fields)}, so {one.rule} {outcome}.")
+        return BacktestResult(
+            counts=counts,
+            rules=results,
+            schemas=list(self.binder.schemas),
+            warnings=warnings,
+            notes=notes + self._alert_notes(results),
+            skipped=self.rules.skipped,
+            unit="windows" if len(windows) else "incidents" if self.incidents else "rows",
+            by=self.grouping.by,
+            window=self.grouping.window if len(windows) else None,
+            alerts=None if self.clock.failure else self.alerts.findings(cases_of, suppress),
+        )
+
+    def _alert_notes(self, results: Sequence[RuleResult]) -> list[str]:
+        if self.clock.failure:
+            return [f"Alerts are not counted, as {self.clock.failure}"]
+        notes = []
+        if self.clock.timed and self.clock.untimed:
+            notes.append(f"{self.clock.untimed:,} events have no time, and raise no alert.")
+        if self.clock.timed and not self.has_entities and any(one.hits and not one.rule.correlation for one in results):
+            notes.append("No field names an entity, so all of a rule's hits suppress each other. Name one with --by.")
+        if self.clock.timed and self.labeller and self.labeller.weight:
+            notes.append("Alerts are counted on the rows as they are, without their weights.")
+        return notes
+
+    def _rule_result(self, counts: Counts, index: int) -> RuleResult:
+        caught = zip(counts.names, counts.tally.by_rule[index], strict=True)
+        correlator = self.correlators.get(index)
+        lacks_times = correlator is not None and not self.clock.timed
+        return RuleResult(
+            rule=self.rules.rules[index],
+            hits=int(counts.hits_by_rule[index]),
+            hits_alone=int(counts.hits_alone[index]),
+            windows=len(correlator.fired) if correlator else None,
+            confusion=counts.of_rule(index),
+            added=counts.added_by(index),
+            classes={name: plain_count(cases) for name, cases in caught if cases},
+            missing_fields=self.binder.missing_fields(index) + ["time"] * lacks_times,
+            can_hit=self.binder.can_hit(index) and not lacks_times,
+        )
+
+
+def _hit_events(batch: pa.Table, rules: Sequence[Rule], hits: Sequence[np.ndarray]) -> pa.Table:
+    rows = np.flatnonzero(np.any(hits, axis=0))
+    hit_by = np.array([hit[rows] for hit in hits]).T
+    ids = from_strings([rule.id for rule in rules]).take(from_numpy(np.nonzero(hit_by)[1]))
+    events = batch.drop_columns({HITS_FIELD} & set(batch.column_names)).take(from_numpy(rows))
+    return events.append_column(HITS_FIELD, lists_of(hit_by.sum(axis=1), ids))

@@ -1,0 +1,55 @@
+"""Finds when the events of a stream happened."""
+
+from functools import cache
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.core.schemas import Schema, load_schema, schema_names
+from rulegen.core.table import Numbers, Table
+from rulegen.data.events import event_times
+from rulegen.data.field_names import guess_field
+from rulegen.data.incidents import may_hold_entities
+from rulegen.data.options import ReadOptions
+from rulegen.data.times import epoch_seconds
+
+
+class Clock:
+    """Times that cannot be read stop the run only where it `needs` them."""
+
+    def __init__(self, options: ReadOptions, needs: bool) -> None:
+        self.options, self.needs = options, needs
+        self.timed = self.untimed = 0  # rows
+        self.failure: BadInput | None = None
+
+    def times(self, table: Table, schema: Schema | None) -> np.ndarray | None:
+        times = None
+        try:
+            times = None if self.failure else self._read(table, schema)
+        except BadInput as error:
+            if self.needs:
+                raise
+            self.failure = error
+        timed = 0 if times is None else int(np.count_nonzero(~np.isnan(times)))
+        self.timed, self.untimed = self.timed + timed, self.untimed + table.rows - timed
+        return times
+
+    def _read(self, table: Table, schema: Schema | None) -> np.ndarray | None:
+        if (times := event_times(table, schema, self.options)) is not None:
+            return times
+        # A batch may be too short for its numbers to look like a clock, so a plain name is enough.
+        for name in table.columns:
+            guess = guess_field(name)
+            if guess.meaning == "time" and guess.certain and isinstance(column := table.columns[name], Numbers):
+                return epoch_seconds(column, name, self.options)
+        return None
+
+
+@cache
+def may_place_events(name: str, any_entity: bool) -> bool:
+    """Whether the field may hold the events' time or actor or, with `any_entity`, any address, host or user."""
+    schemas = [load_schema(one) for one in schema_names()]
+    meanings = {guess_field(name).meaning, *(info.meaning for schema in schemas if (info := schema.field(name)))}
+    if meanings & {"time", "end_time", "client_address", "host"}:
+        return True
+    return any_entity and any(may_hold_entities(name, schema) for schema in schemas)
