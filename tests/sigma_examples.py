@@ -103,3 +103,10 @@ def _random_test(random, words, kind):
         "fieldref": random.choice([("s|fieldref", "t"), ("n|fieldref", "m")]),
         "derived": (f"{random.choice(['n_per_m', 'n_minus_m'])}|{order}", random.choice(NUMBERS)),
     }[kind]
+
+
+def correlation(kind, rules, condition=None, *, by=("src",), span="10m", id="counted", **more):
+    """A correlation's YAML. `more` holds further keys of its section."""
+    section = {"type": kind, "rules": list(rules), "group-by": list(by), "timespan": span, **more}
+    section |= {"condition": condition} if condition else {}
+    return yaml.safe_dump({"title": "Counted", "id": id, "correlation": section}, sort_keys=False)

@@ -61,7 +61,7 @@ def key_names(correlation: Correlation) -> tuple[list[str], list[str]]:
         own = {base.keys[place] for base in correlation.rules}
         names.append(name if len(own) > 1 else min(own))
         holders.append(f"rulegen_key_{place + 1}" if len(own) > 1 else min(own))
-    if len({*names, *COUNT_NAMES.values(), "window_start", "_time"}) < len(names) + len(COUNT_NAMES) + 2:
+    if len(set(names) - {COUNT_NAMES[correlation.kind], "window_start", "_time"}) < len(set(holders)):
         raise Unsupported(f"its results would have two columns of one name. Check `group-by`: {', '.join(names)}.")
     return names, holders + [VALUE_FIELD] * (correlation.field is not None)
 

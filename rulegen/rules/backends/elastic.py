@@ -180,7 +180,7 @@ class EsqlBackend(_Elastic, ESQLBackend):
         assignments = [text for _, text in sorted(assigned, key=lambda pair: pair[0])]
         assignments += [f"{name}={holder}" for name, holder in zip(names, holders, strict=False) if name != holder]
         assignments.append(f"window_start=date_trunc({correlation.seconds} seconds, @timestamp)")
-        groups = ["window_start", *names]
+        groups = ["window_start", *dict.fromkeys(names)]
         # `stats` would make a group of the events that lack a field.
         commands += [
             f"eval {', '.join(assignments)}",

@@ -123,7 +123,7 @@ class SplBackend(_Spl):
             f"eval _time=floor(_time/{seconds})*{seconds}" if 1800 % seconds else f"bin _time span={seconds}s"
         )
         counted = {"event_count": "count", "value_count": f"dc({VALUE_FIELD})", "temporal": f"dc({RULE_FIELD})"}
-        groups = " ".join(["_time", *map(self.escape_and_quote_field, names)])
+        groups = " ".join(["_time", *map(self.escape_and_quote_field, dict.fromkeys(names))])
         commands.append(f"stats {counted[correlation.kind]} as {COUNT_NAMES[correlation.kind]} by {groups}")
         return " | ".join([*commands, f"where {' AND '.join(count_bounds(correlation, '='))}"])
 
