@@ -12,6 +12,7 @@ from rulegen.data.field_names import guess_field
 from rulegen.data.incidents import may_hold_entities
 from rulegen.data.options import ReadOptions
 from rulegen.data.times import epoch_seconds
+from rulegen.rules.totals import FURTHEST_TIME
 
 
 class Clock:
@@ -30,6 +31,8 @@ class Clock:
             if self.needs:
                 raise
             self.failure = error
+        if times is not None:
+            times = np.where(np.abs(times) < FURTHEST_TIME, times, np.nan)  # beyond lie only placeholders
         timed = 0 if times is None else int(np.count_nonzero(~np.isnan(times)))
         self.timed, self.untimed = self.timed + timed, self.untimed + table.rows - timed
         return times

@@ -8,6 +8,7 @@ from rulegen.core.table import Column, Lists, Numbers, Texts
 from rulegen.core.windows import combinations, first_rows, key_codes
 
 _TIME_BITS = 35  # of a window's id: enough for one-second windows until the year 2500
+FURTHEST_TIME = 1 << _TIME_BITS - 1
 
 
 class Totals:
@@ -65,7 +66,7 @@ class Groups:
 
 def window_ids(groups: np.ndarray, times: np.ndarray, seconds: int) -> np.ndarray:
     """One number for a group and a window, the same in every batch; -1 where either is missing."""
-    buckets = np.floor(times / seconds) + (1 << _TIME_BITS - 1)
+    buckets = np.floor(times / seconds) + FURTHEST_TIME
     present = (groups >= 0) & (buckets >= 0) & (buckets < 1 << _TIME_BITS)
     return np.where(present, groups << _TIME_BITS | np.where(present, buckets, 0).astype(np.int64), -1)
 

@@ -115,6 +115,12 @@ def test_ambiguous_times_cost_only_the_alerts():
     assert "--time-format" in result.notes[-1]
 
 
+def test_a_placeholder_is_no_time():
+    result = backtest(RULES, pd.DataFrame({"time": [START, 1e30], "host": "a", "n": 1}))
+    assert (result.counts.hits, result.alerts.alerts) == (2, 1)
+    assert "no time" in result.notes[-1]
+
+
 def test_an_incident_is_one_case_in_any_batches(tmp_path):
     frame = events().drop(columns="label")
     frame.to_csv(tmp_path / "events.csv", index=False)
