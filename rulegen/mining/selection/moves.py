@@ -39,19 +39,22 @@ def perturb(rows: Rows, state: State, pool: Pool, false_cost: float, price: floa
     rules = state.rules
     rule, spare = _random_rule(rules, YES), _random_rule(rules, NO)
     move = np.random.random()
-    if rule < 0 or move < 0.3:
+    if rule >= 0 and move > 0.8:
+        _rebuild(rows, state, pool, rule, false_cost, price, breadth)
+        return
+    if rule < 0 or move < 0.22:
         changed = _add_rule(rows, state, pool, spare, false_cost, price, breadth)
-    elif move < 0.45:
+    elif move < 0.32:
         rules.lengths[rule] = 0
         update_cover(rows, state, rule)
         changed = _add_rule(rows, state, pool, rule, false_cost, price, breadth)
-    elif move < 0.55:
+    elif move < 0.4:
         # Another rule may take this one's cases over.
         heir = _neighbour(rows, state, rule)
         rules.lengths[rule] = 0
         update_cover(rows, state, rule)
         changed = heir if heir < 0 else _vary(rows, state, heir, false_cost, price, breadth)
-    elif move < 0.7 and spare >= 0:
+    elif move < 0.53 and spare >= 0:
         copy_rule(rules, rule, rules, spare)
         changed = _vary(rows, state, spare, false_cost, price, breadth)
     else:
@@ -61,6 +64,22 @@ def perturb(rows: Rows, state: State, pool: Pool, false_cost: float, price: floa
             other = _neighbour(rows, state, changed)
             if other >= 0:
                 refine(rows, state, other, false_cost, price, breadth // 4, NONE)
+
+
+@kernel
+def _rebuild(rows: Rows, state: State, pool: Pool, rule: int, false_cost: float, price: float, breadth: int) -> None:
+    """Removes a rule and its neighbours, and covers their attacks afresh: the way out of a poor division of them."""
+    rules, removed = state.rules, np.random.randint(1, 4)
+    for count in range(removed):
+        other = _neighbour(rows, state, rule) if count < removed - 1 else rule
+        if other >= 0:
+            rules.lengths[other] = 0
+            update_cover(rows, state, other)
+    for _ in range(removed + 2):
+        _add_rule(rows, state, pool, _random_rule(rules, NO), false_cost, price, breadth)
+    for other in range(len(rules.lengths)):
+        if rules.lengths[other]:
+            refine(rows, state, other, false_cost, price, breadth // 4, NONE)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from rulegen.data.cases import BENIGN
 from rulegen.mining.candidates import MAX_TESTS
-from rulegen.mining.selection.problem import Caution, Problem
+from rulegen.mining.selection.problem import PRICE, Caution, Problem
 from rulegen.mining.selection.search import COLD, Draft, Found
 
 FAIR_RECALL = 0.5
@@ -18,6 +18,7 @@ OTHER_ATTACKS_WEIGHT = 4.0  # in prices of a condition: a rule may spend a test 
 def class_rules(problem: Problem, caution: Caution, attack: int, pool: list[Draft], limit: int, work: float) -> Found:
     """The best rules for one class, were it the only one."""
     sample, goal = problem.sample, problem.goal(caution, limit)
+    goal = goal._replace(price=goal.price - problem.goal(Caution()).price + PRICE)
     others = np.flatnonzero((sample.classes != attack) & (sample.classes != BENIGN))
     own = sample.take(np.flatnonzero((sample.classes == attack) | (sample.classes == BENIGN)))
     share = np.sqrt(np.bincount(sample.classes)[1:])
@@ -96,7 +97,7 @@ def _with_champions(
             factors[caught] = max(1.0, pressure * worth * champion.size / tally.weights[caught].sum())
         boosted = replace(problem.rows, weights=problem.rows.weights * factors[tally.case_of_row]).merged()
         tried = problem.search(boosted, caution).run(
-            goal, 0.08 * problem.work, start=[*found.rules, *added], pool=pool, heat=2 * COLD
+            goal, 0.08 * problem.work, start=[*found.rules, *added], pool=pool, heat=COLD
         )
         after = _recalls(problem, tried)
         if (after[before >= FAIR_RECALL] < FAIR_RECALL).any():

@@ -17,6 +17,7 @@ from rulegen.mining.selection.tally import Tally
 from rulegen.mining.training import TrainingSet
 
 PRICE = 1.0  # a condition must save more errors than this
+PRICE_PER_ATTACK = 1 / 12_000  # or this share of the attacks: finer distinctions are the first that drift undoes
 FALSE_HITS_PER_CONDITION = 0.03  # what a fitted condition is taken to let through that training does not show
 BLEND_WEIGHT = 40.0  # of all blends, in budgets
 BACKGROUND_WEIGHT = 30.0  # of all background rows, in errors: enough to break ties, as they may hold attacks
@@ -90,7 +91,8 @@ class Problem:
 
     def goal(self, caution: Caution, max_conditions: int | None = None) -> Goal:
         risk = FALSE_HITS_PER_CONDITION * self.benign_weight * (caution.false_cost - 1) if caution.blends else 0.0
-        return Goal(max_conditions or self.limits.max_conditions, PRICE + risk, caution.false_cost)
+        price = max(PRICE, PRICE_PER_ATTACK * np.count_nonzero(self.sample.classes))
+        return Goal(max_conditions or self.limits.max_conditions, price + risk, caution.false_cost)
 
     def search(self, sample: Sample, caution: Caution, share: float = 1.0) -> Search:
         """`share` is how much of the blends' weight falls on the sample's attacks."""

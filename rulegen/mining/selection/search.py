@@ -15,7 +15,7 @@ from rulegen.mining.selection.sample import Sample
 from rulegen.mining.selection.state import FROM_SEARCH, empty_rules, new_state
 
 MAX_RULES = 200
-HOT, WARM, COLD = 3.0, 1.5, 0.3
+HOT, WARM, COLD = 5.0, 1.5, 0.5
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Search:
             best,
             Pool(packed, np.zeros((len(known), len(self.rows.valid)), dtype=np.uint64)),
             Goal(int(goal.max_conditions), float(goal.price), float(goal.false_cost)),
-            Schedule(float(work), heat, min(heat, COLD), breadth, (self.seed * 1009 + attempt) % 2**31),
+            Schedule(float(work), heat, float(min(heat, COLD)), breadth, (self.seed * 1009 + attempt) % 2**31),
         )
         rules = [
             Draft(unpack_rule(best, place, self.binning), None if origin == FROM_SEARCH else known[origin].origin)
