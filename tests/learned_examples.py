@@ -27,5 +27,5 @@ def sigma_check(*paths):
     return CliRunner().invoke(check, ["--fail-on-issues", *offline, *map(str, paths)])
 
 
-def sigma_convert(*arguments):
-    return CliRunner().invoke(convert, ["--target", "splunk", *map(str, arguments)])
+def sigma_convert(*arguments, target="splunk"):
+    return CliRunner().invoke(convert, ["--target", target, *map(str, arguments)])

@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rulegen.core.conditions import And, Compare, Condition, Exists, Not, OneOf, Value
+from rulegen.core.conditions import Compare, Condition, Exists, OneOf, Value
 from rulegen.core.derived import Derived
 from rulegen.core.printable import printable
 from rulegen.core.schemas import FieldInfo, Schema
+from rulegen.rules.learned import LearnedTest, Patterns, signed_tests
 from rulegen.rules.quantities import decimal, quantity
-
-LearnedTest = Compare | OneOf | Exists
 
 _SYMBOLS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 _BOUND_WORDS = {
@@ -32,6 +31,13 @@ _ABRIDGED = {
     r"(?:the )?(client|server)'s ": r"\1 ",
     r"(spread|variance) of the ": r"\1 of ",
 }
+_PATTERN_WORDS = {
+    "contains": ("containing", "has"),
+    "startswith": ("starting with", "starts"),
+    "endswith": ("ending in", "ends"),
+    "": ("like", "like"),
+}
+_FILE_NAME = re.compile(r"[\\/][\w.+-]+\.\w+")
 _UNRECORDED = " (if recorded)"
 
 
@@ -41,16 +47,6 @@ class _Phrase:
     brief: str
     rank: int  # the lower, the more it says of the rule
     place: str = ""  # "transport" or "port", where the brief form describes the flow itself
-
-
-def signed_tests(condition: Condition) -> list[tuple[LearnedTest, bool]]:
-    """Each test of a learned condition, and whether it is negated."""
-    if isinstance(condition, And):
-        return [test for part in condition.parts for test in signed_tests(part)]
-    test = condition.part if isinstance(condition, Not) else condition
-    if not isinstance(test, LearnedTest):
-        raise TypeError(f"A learned rule holds only bounds, lists and presence tests, not {condition}.")
-    return [(test, test is not condition)]
 
 
 def in_symbols(condition: Condition) -> str:
@@ -73,9 +69,8 @@ def in_words(condition: Condition, schema: Schema | None, derived: Sequence[Deri
     """`TCP flows to port 80 with no packets sent by the server`."""
     phrases = _phrases(condition, schema, derived)
     places = {phrase.place: phrase for phrase in phrases if phrase.place}
-    flows = schema and schema.name not in ("sysmon", "zeek-dns", "zeek-http", "suricata", "ecs")
     words = [places["transport"].brief] if "transport" in places else []
-    words.append("flows" if flows else "events")
+    words.append(event_noun(schema))
     if "port" in places:
         words += ["to", places["port"].brief]
     if others := [phrase.full for phrase in phrases if phrase not in places.values()]:
@@ -89,6 +84,10 @@ def traits(condition: Condition, schema: Schema | None, derived: Sequence[Derive
     for pattern, abridged in _ABRIDGED.items():
         briefs = [re.sub(pattern, abridged, brief) for brief in briefs]
     return [printable(brief) for brief in briefs]
+
+
+def event_noun(schema: Schema | None) -> str:
+    return "flows" if schema and schema.name not in ("sysmon", "zeek-dns", "zeek-http", "suricata", "ecs") else "events"
 
 
 def listed(items: Sequence[str], joint: str) -> str:
@@ -116,6 +115,10 @@ def _symbols(test: LearnedTest, negated: bool) -> str:
     if isinstance(test, Compare):
         bound = f"{field} {_SYMBOLS[test.operator]} {decimal(test.bound)}"
         return f"not {bound}" if negated else bound
+    if isinstance(test, Patterns):
+        texts = ", ".join(map(_quoted, test.texts))
+        relation = f"{field} {test.modifier or 'like'} {texts if len(test.texts) == 1 else f'({texts})'}"
+        return f"not {relation}" if negated else relation
     values = ", ".join(map(value_text, test.values))
     if len(test.values) == 1:
         return f"{field} {'!=' if negated else '='} {values}"
@@ -131,23 +134,25 @@ def _field_phrases(condition: Condition, schema: Schema | None, derived: Sequenc
     for test, negated in signed_tests(condition):
         by_field.setdefault(test.field, []).append((test, negated))
     for field, tests in by_field.items():
-        info = _info(field, schema, derived)
+        info = field_info(field, schema, derived)
         recorded = any(not negated for _, negated in tests)
         if bounds := [(test, negated) for test, negated in tests if isinstance(test, Compare)]:
             yield _range(info, bounds, "" if recorded else _UNRECORDED)
         for test, negated in tests:
             if isinstance(test, OneOf):
                 yield _values(info, test.values, negated)
+            elif isinstance(test, Patterns):
+                yield _fitting(info, test, negated)
             elif isinstance(test, Exists) and negated:
                 yield _Phrase(f"no recorded {info.words}", f"no recorded {info.words}", 4)
             elif isinstance(test, Exists) and not bounds:
                 yield _Phrase(f"a value for {info.words}", f"any {info.words}", 6)
 
 
-def _info(field: str, schema: Schema | None, derived: Sequence[Derived]) -> FieldInfo:
+def field_info(field: str, schema: Schema | None, derived: Sequence[Derived]) -> FieldInfo:
     for computed in derived:
         if computed.name == field:
-            left, right = _info(computed.left, schema, ()), _info(computed.right, schema, ())
+            left, right = field_info(computed.left, schema, ()), field_info(computed.right, schema, ())
             if computed.kind == "ratio":
                 return FieldInfo((field,), words=f"ratio of {left.words} to {right.words}")
             unit = left.unit if left.unit == right.unit else ""
@@ -178,6 +183,22 @@ def _values(info: FieldInfo, values: Sequence[Value], negated: bool) -> _Phrase:
     else:
         brief = f"{noun} {listed(texts, 'or')}"
     return _Phrase(f"{info.words} {explained}", brief, 3 if place == "transport" else 0 if info.context else 1, place)
+
+
+def _fitting(info: FieldInfo, test: Patterns, negated: bool) -> _Phrase:
+    no = "not " * negated
+    if test.modifier == "endswith" and all(_FILE_NAME.fullmatch(text) for text in test.texts):
+        names = f"{info.words} {no}{listed([text[1:] for text in test.texts], 'or')}"
+        return _Phrase(names, names, 5 if negated else 1)
+    full, brief = _PATTERN_WORDS[test.modifier]
+    texts = listed([_quoted(text) for text in test.texts], "or")
+    bare = listed([text.strip() for text in test.texts], "or")
+    return _Phrase(f"{info.words} {no}{full} {texts}", f"{info.words} {no}{brief} {bare}", 5 if negated else 1)
+
+
+def _quoted(text: str) -> str:
+    """Backslashes stay single, as in the paths that they come from."""
+    return printable(f'"{text}"')
 
 
 def _range(info: FieldInfo, bounds: Sequence[tuple[Compare, bool]], unrecorded: str) -> _Phrase:

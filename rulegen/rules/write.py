@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Container, Sequence
@@ -11,13 +10,19 @@ from datetime import date
 from itertools import count
 from typing import Any
 
-from rulegen.core.conditions import Compare, Condition, Exists, OneOf, Value, fields_of
+from rulegen.core.conditions import Condition, fields_of
 from rulegen.core.derived import Derived
 from rulegen.core.printable import printable
 from rulegen.core.schemas import Schema
-from rulegen.rules.plain_yaml import Quoted, yaml_text
+from rulegen.core.windows import duration_text
+from rulegen.rules.correlation_words import correlation_in_symbols, correlation_in_words, correlation_traits
+from rulegen.rules.learned import LearnedCorrelation, LearnedRule
+from rulegen.rules.plain_yaml import yaml_text
 from rulegen.rules.techniques import Techniques
-from rulegen.rules.words import LearnedTest, in_symbols, in_words, listed, shortened, signed_tests, traits
+from rulegen.rules.words import in_symbols, in_words, listed, shortened, traits
+from rulegen.rules.write_detection import ascii_words, detection_section, logic_key
+
+__all__ = ["LearnedCorrelation", "LearnedRule", "WrittenRule", "write_rules"]
 
 _ID_NAMESPACE = uuid.UUID("6f1c5d0e-8a43-4b7e-9d52-3e0b7c41a9f6")  # a new one would change every rule's id
 _UNKNOWN_LOGSOURCE = {"category": "application"}
@@ -30,24 +35,13 @@ _ACRONYMS = {word.lower(): word for word in _SPELLINGS.split()}
 
 
 @dataclass(frozen=True)
-class LearnedRule:
-    condition: Condition
-    attack: str
-    method: str
-    proposed: str | None
-    changes: list[str]
-    precision: float  # on training rows
-    training_cases: int  # attack cases that it hits in training
-    also_catches: list[str]  # other classes
-
-
-@dataclass(frozen=True)
 class WrittenRule:
     id: str
     title: str
     file: str  # within the pack
     sentence: str
     text: str
+    symbols: str
 
 
 def write_rules(
@@ -60,39 +54,98 @@ def write_rules(
     today: date,
 ) -> list[WrittenRule]:
     """One for each rule, in the same order."""
-    logsource = dict(schema.logsource) if schema else _UNKNOWN_LOGSOURCE
     written: list[WrittenRule] = []
     stems: Counter[str] = Counter()
     for rule, title in zip(rules, _titles(rules, schema, derived), strict=True):
-        tested = fields_of(rule.condition)
-        computed = [field for field in derived if field.name in tested]
-        inputs = [name for field in computed for name in (field.left, field.right)]
+        logsource = dict(rule.logsource or (schema.logsource if schema else _UNKNOWN_LOGSOURCE))
+        id = _identifier([_logic(rule), logsource], {other.id for other in written})
         technique = techniques.of(rule.attack)
-        origin = "synthetic " if synthetic else ""
-        sentence = (
-            f"Detects {in_words(rule.condition, schema, derived)}, as learned from {origin}{_label(rule)} events."
-        )
+        sentence = _sentence(rule, schema, derived, synthetic)
+        head = {"title": title, "id": id, "status": "experimental", "description": sentence, "date": today}
+        bases = _base_rules(rule.correlation, head, logsource, derived) if rule.correlation else []
+        if rule.correlation:
+            logic = {"correlation": _correlation(rule.correlation, [base["name"] for base in bases])}
+        else:
+            logic = {**_detection(rule.condition, logsource, derived), "fields": _fields(rule.condition, derived)}
         document = {
-            "title": title,
-            "id": _identifier(rule.condition, logsource, {other.id for other in written}),
-            "status": "experimental",
-            "description": sentence,
-            "date": today,
+            **head,
             "tags": list(technique.tags),
-            "logsource": logsource,
-            "derived": [{"name": field.name, **asdict(field)} for field in computed],
-            "detection": _detection(rule.condition),
-            "fields": list(dict.fromkeys(tested + inputs)),
+            **logic,
             "falsepositives": _false_positives(rule, schema, synthetic),
             "level": technique.level or "medium",
             "rulegen": _provenance(rule),
         }
         stem = _stem(rule.attack)
         stems[stem] += 1
-        file = f"{'derived' if computed else 'rules'}/{stem}_{stems[stem]}.yml"
-        text = yaml_text({key: value for key, value in document.items() if value})
-        written.append(WrittenRule(str(document["id"]), title, file, sentence, text))
+        file = f"{'derived' if _computed(rule.condition, derived) else 'rules'}/{stem}_{stems[stem]}.yml"
+        text = "---\n".join(yaml_text(_filled(each)) for each in (*bases, document))
+        written.append(WrittenRule(id, title, file, sentence, text, _symbols(rule)))
     return written
+
+
+def _sentence(rule: LearnedRule, schema: Schema | None, derived: Sequence[Derived], synthetic: bool) -> str:
+    if rule.correlation:
+        what = correlation_in_words(rule.correlation, schema, derived)
+    else:
+        what = in_words(rule.condition, schema, derived)
+    return f"Detects {what}, as learned from {'synthetic ' * synthetic}{_label(rule)} events. {rule.caveat}".strip()
+
+
+def _symbols(rule: LearnedRule) -> str:
+    return correlation_in_symbols(rule.correlation) if rule.correlation else in_symbols(rule.condition)
+
+
+def _filled(document: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if value}
+
+
+def _computed(condition: Condition, derived: Sequence[Derived]) -> list[Derived]:
+    return [field for field in derived if field.name in fields_of(condition)]
+
+
+def _fields(condition: Condition, derived: Sequence[Derived]) -> list[str]:
+    inputs = [name for field in _computed(condition, derived) for name in (field.left, field.right)]
+    return list(dict.fromkeys(fields_of(condition) + inputs))
+
+
+def _detection(condition: Condition, logsource: dict[str, str], derived: Sequence[Derived]) -> dict[str, Any]:
+    return {
+        "logsource": logsource,
+        "derived": [{"name": field.name, **asdict(field)} for field in _computed(condition, derived)],
+        "detection": detection_section(condition),
+    }
+
+
+def _base_rules(
+    correlation: LearnedCorrelation, head: dict[str, Any], logsource: dict[str, str], derived: Sequence[Derived]
+) -> list[dict[str, Any]]:
+    """Their ids and names follow the correlation's id, so that no two files share one.
+
+    They list no `fields`: converters would cut the events down to those before they are grouped.
+    """
+    bases: list[dict[str, Any]] = []
+    for number, condition in enumerate(correlation.bases, 1):
+        id = _identifier([head["id"], logic_key(condition)], {base["id"] for base in bases})
+        own = {
+            "title": f"{head['title']} (base {number})",
+            "id": id,
+            "description": "Selects events for the correlation in this file, and raises no alert of its own.",
+            "name": f"base_{id.replace('-', '')[:12]}",
+        }
+        bases.append({**head, **own, **_detection(condition, logsource, derived), "level": "informational"})
+    return bases
+
+
+def _correlation(correlation: LearnedCorrelation, names: list[str]) -> dict[str, Any]:
+    bound = {} if correlation.more_than is None else {"gt": int(correlation.more_than)}
+    section = {
+        "type": correlation.kind,
+        "rules": names,
+        "group-by": list(correlation.group_by),
+        "timespan": duration_text(correlation.seconds),
+        "condition": {**bound, **_filled({"field": correlation.field})},
+    }
+    return _filled(section)
 
 
 def _label(rule: LearnedRule) -> str:
@@ -101,7 +154,7 @@ def _label(rule: LearnedRule) -> str:
 
 def _titles(rules: Sequence[LearnedRule], schema: Schema | None, derived: Sequence[Derived]) -> list[str]:
     """The class, and as many traits as fit. Where two would agree, they say more."""
-    choices = [_title_choices(rule, traits(rule.condition, schema, derived)) for rule in rules]
+    choices = [_title_choices(rule, _traits(rule, schema, derived)) for rule in rules]
     uses = Counter(title.lower() for titles in choices for title in set(titles))
     chosen: list[str] = []
     for titles in choices:
@@ -110,10 +163,16 @@ def _titles(rules: Sequence[LearnedRule], schema: Schema | None, derived: Sequen
     return chosen
 
 
+def _traits(rule: LearnedRule, schema: Schema | None, derived: Sequence[Derived]) -> list[str]:
+    if rule.correlation:
+        return correlation_traits(rule.correlation, schema, derived)
+    return traits(rule.condition, schema, derived)
+
+
 def _title_choices(rule: LearnedRule, parts: Sequence[str]) -> list[str]:
     suffixes = [", ".join(parts[:end]) for end in range(1, len(parts) + 1)]
     fitting = max(1, sum(len(suffix) <= _SUFFIX_LENGTH for suffix in suffixes))
-    suffixes = [*suffixes[fitting - 1 :], in_symbols(rule.condition)]
+    suffixes = [*suffixes[fitting - 1 :], _symbols(rule)]
     return [f"{_heading(_label(rule))} - {shortened(suffix, 2 * _SUFFIX_LENGTH)}" for suffix in suffixes]
 
 
@@ -126,60 +185,21 @@ def _heading(label: str) -> str:
 
 
 def _stem(label: str) -> str:
-    stem = _ascii_words(label.replace("&", " and "))[:_LABEL_LENGTH].strip("_")
+    stem = ascii_words(label.replace("&", " and "))[:_LABEL_LENGTH].strip("_")
     return stem if len(stem) >= _SHORTEST_STEM else f"{stem}_attack".lstrip("_")
 
 
-def _ascii_words(text: str) -> str:
-    unaccented = "".join(one for one in unicodedata.normalize("NFKD", text) if not unicodedata.combining(one))
-    return "_".join(re.findall(r"[a-z0-9]+", unaccented.lower()))
+def _logic(rule: LearnedRule) -> list[Any]:
+    if (each := rule.correlation) is None:
+        return logic_key(rule.condition)
+    bound = None if each.more_than is None else int(each.more_than)
+    return [each.kind, sorted(map(logic_key, each.bases)), sorted(each.group_by), int(each.seconds), bound, each.field]
 
 
-def _identifier(condition: Condition, logsource: dict[str, str], taken: Container[str]) -> str:
-    """The same for the same logic, in whatever order its tests and values come."""
-    tests = []
-    for test, negated in signed_tests(condition):
-        key, values = _entry(test)
-        spelled = sorted(repr(value.lower() if isinstance(value, str) else value) for value in values)
-        tests.append([key, spelled, negated])
-    logic = json.dumps([sorted(tests), logsource], sort_keys=True)
-    ids = (str(uuid.uuid5(_ID_NAMESPACE, logic + "+" * repeat)) for repeat in count())
+def _identifier(logic: list[Any], taken: Container[str]) -> str:
+    text = json.dumps(logic, sort_keys=True)
+    ids = (str(uuid.uuid5(_ID_NAMESPACE, text + "+" * repeat)) for repeat in count())
     return next(id for id in ids if id not in taken)
-
-
-def _detection(condition: Condition) -> dict[str, Any]:
-    selections: list[dict[str, Any]] = []
-    filters: dict[str, dict[str, Any]] = {}
-    for test, negated in signed_tests(condition):
-        key, values = _entry(test)
-        entry = {key: values[0] if len(values) == 1 else values}
-        if negated:
-            name = f"filter_{_ascii_words(test.field) or 'field'}"
-            names = (name if number == 1 else f"{name}_{number}" for number in count(1))
-            filters[next(name for name in names if name not in filters)] = entry
-        elif (free := next((one for one in selections if key not in one), None)) is not None:
-            free.update(entry)
-        else:  # a repeated key would replace the first
-            selections.append(entry)
-    named = {"selection" if number == 1 else f"selection_{number}": one for number, one in enumerate(selections, 1)}
-    return {**named, **filters, "condition": " and ".join([*named, *(f"not {name}" for name in filters)])}
-
-
-def _entry(test: LearnedTest) -> tuple[str, list[Value]]:
-    match test:
-        case Compare():
-            return f"{test.field}|{test.operator}", [float(test.bound)]
-        case Exists():
-            return f"{test.field}|exists", [True]
-        case OneOf():
-            return test.field, [_sigma_value(value) for value in test.values]
-
-
-def _sigma_value(value: Value) -> Value:
-    if isinstance(value, str):
-        # A backslash is itself unless a wildcard or another backslash follows it.
-        return Quoted(re.sub(r"[*?]|\\(?=[*?\\])", r"\\\g<0>", value))
-    return value if isinstance(value, bool) else float(value)
 
 
 def _false_positives(rule: LearnedRule, schema: Schema | None, synthetic: bool) -> list[str]:
@@ -208,4 +228,4 @@ def _provenance(rule: LearnedRule) -> dict[str, Any]:
         "changes": [printable(change) for change in rule.changes],
         "training_cases": int(rule.training_cases),
     }
-    return {key: value for key, value in facts.items() if value}
+    return _filled(facts)

@@ -1,0 +1,94 @@
+"""A learned rule before it is written, and the few kinds of test that it is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rulegen.core.conditions import And, Compare, Condition, Exists, Like, Not, OneOf, Or, Wildcard, fields_of
+from rulegen.rules.rule import CorrelationKind
+
+Pattern = tuple[str | Wildcard, ...]
+
+
+@dataclass(frozen=True)
+class LearnedCorrelation:
+    kind: CorrelationKind
+    bases: tuple[Condition, ...]  # `Exists` alone stands for every event
+    group_by: tuple[str, ...]
+    seconds: int
+    more_than: int | None = None  # None for `temporal`, where each base must be seen
+    field: str | None = None  # whose values `value_count` counts
+
+
+@dataclass(frozen=True)
+class LearnedRule:
+    condition: Condition  # for a correlation, that any base matches
+    attack: str
+    method: str
+    proposed: str | None
+    changes: list[str]
+    precision: float  # on training rows
+    training_cases: int  # attack cases that it hits in training
+    also_catches: list[str]  # other classes
+    correlation: LearnedCorrelation | None = None
+    logsource: Mapping[str, str] | None = None  # where it is narrower than the schema's
+    caveat: str = ""  # ends its sentence
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """The field fits one of the patterns."""
+
+    field: str
+    patterns: tuple[Pattern, ...]
+
+    @property
+    def modifier(self) -> str:
+        """The Sigma modifier that says them all without wildcards, if one does."""
+        modifiers = {_modifier(pattern) for pattern in self.patterns}
+        return modifiers.pop() if len(modifiers) == 1 else ""
+
+    @property
+    def texts(self) -> list[str]:
+        """What the modifier takes, or else the patterns as they are typed."""
+        shown = (str,) if self.modifier else (str, Wildcard)
+        return [
+            "".join(getattr(part, "value", part) for part in pattern if isinstance(part, shown))
+            for pattern in self.patterns
+        ]
+
+
+LearnedTest = Compare | OneOf | Exists | Patterns
+
+
+def signed_tests(condition: Condition) -> list[tuple[LearnedTest, bool]]:
+    """Each test of a learned condition, and whether it is negated."""
+    if isinstance(condition, And):
+        return [test for part in condition.parts for test in signed_tests(part)]
+    test = condition.part if isinstance(condition, Not) else condition
+    if isinstance(test, Compare | OneOf | Exists):
+        return [(test, test is not condition)]
+    patterns = tuple(_patterns(test))
+    (field,) = fields_of(test)
+    return [(Patterns(field, patterns), test is not condition)]
+
+
+def _patterns(test: Condition) -> list[Pattern]:
+    match test:
+        case Like(cased=False):
+            return [test.pattern]
+        case OneOf():
+            return [(str(value),) for value in test.values]
+        case Or() if len(fields_of(test)) == 1:
+            return [pattern for part in test.parts for pattern in _patterns(part)]
+    raise TypeError(f"A learned rule holds only bounds, lists, patterns and presence tests, not {test}.")
+
+
+def _modifier(pattern: Pattern) -> str:
+    match pattern:
+        case (Wildcard.ANY, str(), Wildcard.ANY):
+            return "contains"
+        case (Wildcard.ANY, str()):
+            return "endswith"
+        case (str(), Wildcard.ANY):
+            return "startswith"
+    return ""
