@@ -2,4 +2,5 @@
 
 FAILED_GATE = 1
 BAD_INPUT = 2
+SIEM_FAILED = 3  # it cannot be reached, refuses, or answers in part
 INTERRUPTED = 130

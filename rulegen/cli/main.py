@@ -10,9 +10,10 @@ from importlib.metadata import entry_points
 import click
 
 from rulegen import __version__
-from rulegen.cli.exit_codes import BAD_INPUT, FAILED_GATE, INTERRUPTED
+from rulegen.cli.exit_codes import BAD_INPUT, FAILED_GATE, INTERRUPTED, SIEM_FAILED
 from rulegen.core.errors import NoRuleFound, RulegenError
 from rulegen.core.printable import printable
+from rulegen.siem.errors import ConnectorError
 
 BUILT_IN = ("demo", "learn", "backtest", "compile")
 PLUGIN_GROUP = "rulegen.commands"
@@ -33,7 +34,7 @@ class Commands(click.Group):
 def rulegen() -> None:
     """Learn short, tested Sigma rules from your own traffic.
 
-    Exit codes: 0 success, 1 a failed gate, 2 bad input.
+    Exit codes: 0 success, 1 a failed gate, 2 bad input, 3 a SIEM that cannot be reached or refuses.
     """
 
 
@@ -45,8 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except click.Abort:
         return INTERRUPTED
-    except (RulegenError, OSError) as error:
+    except (RulegenError, ConnectorError, OSError) as error:
         click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        if isinstance(error, ConnectorError):
+            return SIEM_FAILED
         return FAILED_GATE if isinstance(error, NoRuleFound) else BAD_INPUT
 
 

@@ -1,0 +1,1 @@
+"""Elasticsearch and OpenSearch, each through its maker's client."""

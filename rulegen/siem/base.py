@@ -1,0 +1,43 @@
+"""What rulegen asks of any SIEM."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from connectors.facts import FieldFacts
+from connectors.scope import Scope
+from connectors.written import Written
+from rulegen.siem.profiles import Profile
+from rulegen.siem.scope import Moment, scope_of
+
+Advance = Callable[[float | None], None]  # told the share that is done, or None where the total is unknown
+
+
+class Siem(ABC):
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+
+    def field_facts(self, index: str | None, fields: Sequence[str], since: Moment = None) -> dict[str, FieldFacts]:
+        """Computed in the server. Each field has an entry, also one that the server has never seen."""
+        return self.facts(scope_of(self.profile, index, since), fields)
+
+    @abstractmethod
+    def facts(self, scope: Scope, fields: Sequence[str]) -> dict[str, FieldFacts]: ...
+
+    @abstractmethod
+    def version(self) -> str:
+        """The product and its version. Needs a working address, certificate and credentials."""
+
+    @abstractmethod
+    def count(self, scope: Scope) -> int: ...
+
+    @abstractmethod
+    def field_names(self, scope: Scope) -> list[str]: ...
+
+    @abstractmethod
+    def json_lines(self, scope: Scope, fields: Sequence[str] | None, advance: Advance) -> Iterator[bytes]:
+        """Blocks of whole lines, an event to a line. Raises rather than end early."""
+
+    @abstractmethod
+    def write(self, index: str, events: Iterable[Mapping[str, Any]]) -> Written:
+        """Adds the events, and says which of them the server refused."""
