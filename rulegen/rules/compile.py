@@ -1,7 +1,7 @@
 """Rules as SIEM queries that hit the same events as the backtest."""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, NoReturn
 
 from rulegen.core.conditions import Like, Regex, field_tests
@@ -55,14 +55,10 @@ def compile_rules(
     for rule in rules.rules:
         backend = BACKENDS[target](indices)
         try:
-            mapped = [(part, _mappings(part, schema)) for part in rule.parts]
-            parts = [retargeted(part, mappings, _refuse) for part, mappings in mapped]
-            if rule.correlation:
-                query = backend.correlation_query(replace(rule.correlation, rules=tuple(parts)))
-            else:
-                query = backend.query(parts[0])
+            moved, caveats = in_schema(rule, schema)
+            query = backend.correlation_query(moved.correlation) if moved.correlation else backend.query(moved)
             queries.append(Query(rule.id, rule.title, query))
-            warnings += [warning for pair in mapped for warning in _mapping_warnings(*pair)] + backend.warnings
+            warnings += caveats + backend.warnings
         except Unsupported as error:
             refusals.append(Refusal(str(rule), str(error)))
     if refusals and not (skip_unsupported and queries):
@@ -72,6 +68,13 @@ def compile_rules(
     return CompileResult(
         target, schema.name if schema else None, queries, list(dict.fromkeys(warnings)), rules.skipped + refusals
     )
+
+
+def in_schema(rule: Rule, schema: Schema | None) -> tuple[Rule, list[str]]:
+    """The rule in the SIEM's fields, units and codes, and warnings about those that only come close."""
+    mapped = [(part, _mappings(part, schema)) for part in rule.parts]
+    moved = rule.with_parts([retargeted(part, mappings, _refuse) for part, mappings in mapped])
+    return moved, [warning for pair in mapped for warning in _mapping_warnings(*pair)]
 
 
 def _mappings(rule: Rule, schema: Schema | None) -> dict[str, FieldMapping]:

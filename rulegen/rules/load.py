@@ -163,13 +163,13 @@ class _Loader:
             logsource=document.logsource,
             schema=pack.schema,
             source_names=pack.source_names,
+            document=body,
         )
 
     def _correlation(self, document: _Document) -> Rule:
         correlation = parse_correlation(document.body["correlation"], lambda name: self._base(name, document))
-        return replace(
-            either(correlation.rules), id=document.id, title=document.title, correlation=correlation, keys=()
-        )
+        widened = replace(either(correlation.rules), correlation=correlation, keys=())
+        return replace(widened, id=document.id, title=document.title, document=document.body)
 
     def _base(self, name: str, correlation: _Document) -> Rule:
         found = self._named(name, correlation)

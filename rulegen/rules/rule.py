@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class Rule:
     source_names: Mapping[str, str] = field(default_factory=dict)  # its pack's pipeline: plain name -> source's name
     correlation: Correlation | None = None
     keys: tuple[str, ...] = ()  # of a base rule: the fields that its correlation groups by, then the one that it counts
+    document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # its YAML, for level and tags
 
     @property
     def parts(self) -> tuple["Rule", ...]:
@@ -71,7 +72,8 @@ class Rule:
         if self.correlation is None:
             return parts[0]
         correlation = replace(self.correlation, rules=tuple(parts))
-        return replace(either(parts), id=self.id, title=self.title, correlation=correlation, keys=())
+        widened = replace(either(parts), correlation=correlation, keys=())
+        return replace(widened, id=self.id, title=self.title, document=self.document)
 
     def __str__(self) -> str:
         return f"'{self.title}'" if self.id == self.title else f"'{self.title}' ({self.id})"

@@ -86,7 +86,7 @@ def _pack_around(file: Path) -> Path | None:
 def _read_pack(folder: Path) -> PackFacts:
     path = folder / "pack.yml"
     try:
-        settings = _one_mapping(path)
+        settings = one_mapping(path)
         version = settings.get("format")
         if not isinstance(version, int):
             raise BadInput("it has no `format` number. Restore the file, or learn the pack again.")
@@ -95,7 +95,7 @@ def _read_pack(folder: Path) -> PackFacts:
         derived = derived_fields(settings.get("derived"))
         grouping = _grouping(settings.get("settings"))
         path = folder / "pipeline.yml"
-        source_names = _source_names(_one_mapping(path)) if path.exists() else {}
+        source_names = _source_names(one_mapping(path)) if path.exists() else {}
         return PackFacts(settings.get("schema"), source_names, derived, *grouping)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
@@ -107,7 +107,7 @@ def _grouping(settings: Any) -> tuple[tuple[str, ...], int | None]:
     return tuple(map(str, fields)), parse_duration(window) if window else None
 
 
-def _one_mapping(path: Path) -> Mapping[str, Any]:
+def one_mapping(path: Path) -> Mapping[str, Any]:
     documents = read_documents(path.read_bytes())
     if len(documents) != 1 or not isinstance(documents[0], Mapping):
         raise BadInput("it must be one YAML mapping. Restore the file, or learn the pack again.")

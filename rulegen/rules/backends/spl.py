@@ -88,7 +88,7 @@ class SplBackend(_Spl):
 
     def query(self, rule: Rule) -> str:
         elsewhere = {computed.name for computed in rule.derived} | _SEARCH_MODIFIERS
-        where = _WhereBackend()
+        where = WhereBackend()
         searched = [OneOf("index", tuple(self.indices))] if self.indices else []
         terms = [self.expression(scope) for scope in searched]
         checks = []
@@ -105,8 +105,9 @@ class SplBackend(_Spl):
         commands = [" ".join(terms) or "*", *map(where.assignment, rule.derived)]
         return " | ".join(commands + ([f"where {' AND '.join(dict.fromkeys(checks))}"] if checks else []))
 
-    def correlation_query(self, correlation: Correlation) -> str:
-        where, (names, holders) = _WhereBackend(), key_names(correlation)
+    def correlated_events(self, correlation: Correlation) -> str:
+        """The events that a correlation counts, each with its group under the result's names."""
+        where, (names, holders) = WhereBackend(), key_names(correlation)
         searches = []
         for number, base in enumerate(_branches(correlation), 1):
             values = [f"lower({where.escape_and_quote_field(key)})" for key in base.keys]
@@ -117,6 +118,10 @@ class SplBackend(_Spl):
         commands = [several if len(searches) > 1 else searches[0]]
         pairs = zip(names, holders, strict=False)
         commands += [f"eval {where.target(name)}={holder}" for name, holder in pairs if name != holder]
+        return " | ".join(commands)
+
+    def correlation_query(self, correlation: Correlation) -> str:
+        commands, (names, _) = [self.correlated_events(correlation)], key_names(correlation)
         seconds = correlation.seconds
         # `bin` starts days at the searcher's midnight. Spans that divide half an hour begin alike in every zone.
         commands.append(
@@ -204,7 +209,7 @@ def _searchable_superset(condition: Condition, elsewhere: Collection[str]) -> Co
     return None
 
 
-class _WhereBackend(_Spl):
+class WhereBackend(_Spl):
     """Every term is true or false, never null, so that NOT keeps the events that lack the field."""
 
     bare_field = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
