@@ -6,10 +6,17 @@ In `where` and `eval`, AND binds before OR, case matters, and null spreads throu
 `stats` keeps case and drops events that lack a `by` field. `bin` starts whole days at the searcher's midnight.
 """
 
+import functools
+import hashlib
 import ipaddress
+import itertools
+import json
 import math
 import operator
 import re
+import statistics
+from collections import Counter
+from fnmatch import fnmatchcase
 
 TOKEN = re.compile(r"""\s*("(?:\\.|[^"\\])*"|'[^']*'|[<>!]=|[-/=<>(),|*\[\]]|[\w.]+)""")
 ORDER = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -29,15 +36,15 @@ def results(query, events):
     return rows
 
 
-def pipeline(tokens, events, allowed=("where", "eval", "bin", "stats")):
+def pipeline(tokens, events, allowed=None):
     if tokens.accept("|"):
         rows = multisearch(tokens, events)
     else:
         keeps = search_and(tokens)
         rows = [dict(event) for event in events if keeps(event)]
     while tokens.accept("|"):
-        assert tokens.peek() in allowed
-        rows = {"where": where, "eval": assign, "bin": bin_times, "stats": stats}[tokens.take()](tokens, rows)
+        assert tokens.peek() in (allowed or COMMANDS)
+        rows = COMMANDS[tokens.take()](tokens, rows)
     return rows
 
 
@@ -75,22 +82,83 @@ def bin_times(tokens, rows):
 
 
 def stats(tokens, rows):
-    function = tokens.take()
-    assert function in ("count", "dc")
-    counted = tokens.listed(Tokens.take)[0] if function == "dc" else None
-    tokens.expect("as")
-    name = tokens.take()
-    tokens.expect("by")
-    by, groups = [], {}
-    while tokens.peek() not in (None, "|"):
-        by.append(unquoted(tokens.take()))
+    figures = {}
+    while tokens.peek() not in (None, "|", "by"):
+        function = FIGURES[tokens.take()]
+        field = unquoted(tokens.listed(Tokens.take)[0]) if tokens.peek() == "(" else None
+        tokens.expect("as")
+        figures[tokens.take()] = function, field
+        tokens.accept(",")
+    by = names(tokens) if tokens.accept("by") else []
+    groups = {} if by else {(): []}
     for row in rows:
-        if None not in (key := tuple(map(row.get, by))):
-            groups.setdefault(key, []).append(row.get(counted))
+        for key in itertools.product(*(items(row.get(name)) for name in by)):
+            groups.setdefault(key, []).append(row)
     return [
-        {**dict(zip(by, key, strict=True)), name: float(len(set(values) - {None} if counted else values))}
-        for key, values in groups.items()
+        dict(zip(by, key, strict=True))
+        | {name: function(values_of(field, group) if field else group) for name, (function, field) in figures.items()}
+        for key, group in groups.items()
     ]
+
+
+def fields(tokens, rows):
+    """Internal fields stay unless they are removed by name."""
+    removes, patterns = bool(tokens.accept("-")), names(tokens)
+
+    @functools.cache
+    def stays(name):
+        named = any(fnmatchcase(name, pattern) for pattern in patterns)
+        return not named if removes else named or name.startswith("_")
+
+    return [{name: value for name, value in row.items() if stays(name)} for row in rows]
+
+
+def fieldsummary(tokens, rows):
+    for word in ("maxvals", "="):
+        tokens.expect(word)
+    most, summaries = int(tokens.take()), []
+    for name in sorted({name for row in rows for name in row if not name.startswith("_")}):
+        values = values_of(name, rows)
+        top = [{"value": value, "count": count} for value, count in Counter(values).most_common(most)]
+        summary = {"field": name, "count": len(values), "numeric_count": len(numbers_of(values))}
+        summaries.append(summary | {key: FIGURES[key](values) for key in ("min", "max")} | {"values": json.dumps(top)})
+    return summaries
+
+
+def names(tokens):
+    found = []
+    while tokens.peek() not in (None, "|"):
+        found.append(unquoted(tokens.take()) + (tokens.accept("*") or ""))
+    return found
+
+
+def items(value):
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def values_of(field, rows):
+    return [item for row in rows for item in items(row.get(field))]
+
+
+def numbers_of(values):
+    return [found for found in map(number, values) if found is not None]
+
+
+FIGURES = {
+    "count": lambda values: float(len(values)),
+    "dc": lambda values: float(len(set(values))),
+    "min": lambda values: min(numbers_of(values), default=None),
+    "max": lambda values: max(numbers_of(values), default=None),
+    "median": lambda values: statistics.median(found) if (found := numbers_of(values)) else None,
+}
+COMMANDS = {
+    "where": where,
+    "eval": assign,
+    "bin": bin_times,
+    "stats": stats,
+    "fields": fields,
+    "fieldsummary": fieldsummary,
+}
 
 
 class Tokens:
@@ -190,7 +258,7 @@ def search_equals(text, value):
 
 
 def raw(event):
-    return "\x1f".join(value for value in event.values() if isinstance(value, str))
+    return event.get("_raw") or "\x1f".join(value for value in event.values() if isinstance(value, str))
 
 
 def eval_or(tokens):
@@ -230,6 +298,8 @@ def eval_difference(tokens):
 
 def eval_ratio(tokens):
     left = eval_atom(tokens)
+    if tokens.accept("."):
+        return unless_null(lambda a, b: f"{a}{b}", left, eval_ratio(tokens))
     if tokens.accept("*"):
         return unless_null(lambda a, b: number(a) * number(b), left, eval_atom(tokens))
     return unless_null(lambda a, b: number(a) / number(b), left, eval_atom(tokens)) if tokens.accept("/") else left
@@ -255,6 +325,10 @@ STRICT = {
     "match": pcre_search,
     "cidrmatch": in_network,
     "exact": number,
+    "md5": lambda text: hashlib.md5(text.encode()).hexdigest(),
+    "mvcount": lambda value: float(len(items(value))),
+    "substr": lambda text, start, length: text[int(start) - 1 :][: int(length)],
+    "tonumber": lambda text, base: float(int(text, int(base))),
     "floor": lambda value: float(math.floor(number(value))),
 }
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import orjson
+
 from connectors.facts import FieldFacts
 from connectors.scope import Scope
 from connectors.written import Written
@@ -11,6 +13,13 @@ from rulegen.siem.profiles import Profile
 from rulegen.siem.scope import Moment, scope_of
 
 Advance = Callable[[float | None], None]  # told the share that is done, or None where the total is unknown
+
+
+def as_json_lines(events: Iterable[Mapping[str, Any]]) -> bytes:
+    block = bytearray()  # orjson's answers each hold a far larger buffer, so they are not kept in a list
+    for event in events:
+        block += orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
+    return bytes(block)
 
 
 class Siem(ABC):

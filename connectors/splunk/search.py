@@ -1,0 +1,145 @@
+"""Searches through the export route, which has no limit on rows."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import IO, Any, Callable
+
+from connectors.errors import PartialResult, RejectedRequest
+from connectors.retry import retried
+from connectors.scope import Scope
+from connectors.splunk.connection import Service, send, translated
+
+Row = dict[str, Any]  # each value is text, or a list of texts
+
+_TIME = "rulegen_time"  # `_time` itself comes in the searcher's format and zone
+_BOOKKEEPING = re.compile(r"_(?!time$).*|index|linecount|punct|splunk_server(_group)?|time(start|end)pos|date_\w+")
+_HARMLESS_WARNING = re.compile(r"Configuration initialization .* took")
+_ENDED_EARLY = re.compile(r"finalized|truncated|incomplete|cancell?ed", re.IGNORECASE)
+_MOST_PARTS, _DAY = 16, 86400
+
+
+def quoted(name: str) -> str:
+    """A field's or an index's name as an argument of a command."""
+    if not name.isprintable() or set(name) & set("\"'\\`$"):
+        raise RejectedRequest(f"SPL cannot safely name {name!r}. Give it a plain alias in Splunk.")
+    return f'"{name}"'
+
+
+def is_event_field(name: str) -> bool:
+    """False for what Splunk adds about its own storage."""
+    return not _BOOKKEEPING.fullmatch(name)
+
+
+def search(service: Service, scope: Scope, commands: Sequence[str]) -> Iterator[Row]:
+    """The results of the commands over the events in scope."""
+    start = [f"search index IN ({', '.join(map(quoted, scope.indices))})"]
+    if scope.sample < 1:  # Splunk's own sampling takes other events each time
+        start.append(f"where tonumber(substr(md5(_raw . _time), 1, 8), 16)<{round(scope.sample * 16**8)}")
+    return export(service, " | ".join([*start, *commands]), scope.since, scope.until)
+
+
+def events(
+    service: Service,
+    scope: Scope,
+    fields: Sequence[str] | None,
+    advance: Callable[[float | None], None],
+    commands: Sequence[str] = (),
+) -> Iterator[Row]:
+    """Each event's fields, with `_time` in epoch seconds. Names may hold `*`."""
+    names = " ".join(map(quoted, ["*"] if fields is None else [*fields, _TIME]))
+    commands = [*commands, f"eval {_TIME}=_time", f"fields {names}", "fields - _*"]
+    parts = _parts(scope)
+    for done, part in enumerate(parts):
+        advance(done / len(parts) if len(parts) > 1 else None)
+        for row in search(service, part, commands):
+            row["_time"] = row.pop(_TIME, None)
+            yield {name: value for name, value in row.items() if is_event_field(name) or name in (fields or ())}
+
+
+def export(service: Service, query: str, since: float | None = None, until: float | None = None) -> Iterator[Row]:
+    """All the results, or an error before the first.
+
+    An export cannot be resumed, and its order may change from run to run. So its rows wait on disk until it is whole.
+    """
+    params = {"search": query, "preview": "false", "earliest_time": f"{since or 0:.6f}" if since else "0"}
+    if until is not None:
+        params["latest_time"] = f"{until:.6f}"
+
+    def attempt() -> None:
+        rows, ended = _download(service, params, spool)
+        if not ended and rows != _counted(service, params):
+            raise PartialResult(f"{service.authority} ended the search after {rows:,} rows. Try again.", passing=True)
+
+    with tempfile.TemporaryFile() as spool:
+        retried(attempt, service.retries)
+        spool.seek(0)
+        for line in spool:
+            yield json.loads(line)["result"]
+
+
+def _counted(service: Service, params: dict[str, str]) -> int | None:
+    """A second opinion, where no row said that it was the last."""
+    with tempfile.TemporaryFile() as spool:
+        rows, _ = _download(service, {**params, "search": f"{params['search']} | stats count as rows"}, spool)
+        spool.seek(0)
+        return int(json.loads(spool.readline())["result"]["rows"]) if rows else None
+
+
+def _download(service: Service, params: dict[str, str], spool: IO[bytes]) -> tuple[int, bool]:
+    """How many result lines went to the spool, and whether the last said so."""
+    spool.seek(0)
+    spool.truncate()
+    rows, ended = 0, False
+    for line in _lines(service, params):
+        try:
+            entry = json.loads(line)
+        except ValueError:
+            raise PartialResult(f"{service.authority} cut its answer off. Try again.", passing=True) from None
+        for message in entry.get("messages", ()):
+            _refuse_trouble(service, message.get("type", ""), message.get("text", ""))
+        if entry.get("preview"):
+            continue
+        if "result" in entry:
+            spool.write(line + b"\n")
+            rows, ended = rows + 1, False
+        ended = ended or bool(entry.get("lastrow"))
+    return rows, ended
+
+
+def _lines(service: Service, params: dict[str, str]) -> Iterator[bytes]:
+    """The SDK's own reader holds the whole stream in memory, and loses messages."""
+    with translated(service), closing(send(service, "POST", "search/v2/jobs/export", params).body) as answer:
+        rest = b""
+        while chunk := answer.read(1 << 18):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from filter(bytes.strip, lines)
+        yield from filter(bytes.strip, [rest])
+
+
+def _refuse_trouble(service: Service, kind: str, text: str) -> None:
+    # A warning is how Splunk says that an indexer's events are missing.
+    if (
+        kind in ("FATAL", "ERROR")
+        or (kind == "WARN" and not _HARMLESS_WARNING.match(text))
+        or (kind == "INFO" and _ENDED_EARLY.search(text))
+    ):
+        raise PartialResult(
+            f"{service.authority} may have left events out ({kind}: {text[:400]}). Mend that, and run this again."
+        )
+
+
+def _parts(scope: Scope) -> list[Scope]:
+    """A long range in pieces, the latest first, so that a failure repeats only one of them."""
+    if scope.since is None or scope.until is None:
+        return [scope]
+    span = scope.until - scope.since
+    count = min(_MOST_PARTS, math.ceil(span / _DAY))
+    edges = [scope.since, *(round(scope.since + span * part / count) for part in range(1, count)), scope.until]
+    return [replace(scope, since=start, until=end) for start, end in zip(edges, edges[1:])][::-1]
