@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.core.progress import silent
-from rulegen.data.options import DEFAULTS
-from rulegen.learning.dataset import Dataset, prepare
+from rulegen.learning.dataset import Dataset
+from rulegen.learning.prepare import prepare
 from rulegen.learning.settings import Settings
 from rulegen.mining.training import TrainingSet
 
@@ -31,7 +30,7 @@ def task_file(task: str, part: str) -> Path:
 
 @cache
 def _dataset(task: str) -> Dataset:
-    return prepare(task_file(task, "train"), task_file(task, "test"), None, Settings("label"), DEFAULTS, silent)
+    return prepare(task_file(task, "train"), Settings("label"), test=task_file(task, "test"))
 
 
 def training_set(task: str, part: str = "train") -> TrainingSet:
@@ -39,9 +38,9 @@ def training_set(task: str, part: str = "train") -> TrainingSet:
     dataset = _dataset(task)
     if part == "train":
         return dataset.training
-    cases, rows = dataset.test.cases, dataset.test.table.rows
+    cases, rows = dataset.probe.cases, len(dataset.probe.rows)
     return TrainingSet(
-        dataset.features, dataset.test_values, cases.classes, cases.names, np.ones(rows), np.arange(rows)
+        dataset.features, dataset.probe.values, cases.classes, cases.names, np.ones(rows), np.arange(rows)
     )
 
 

@@ -22,7 +22,8 @@ def _comma_lists(context: click.Context, parameter: click.Parameter, values: tup
 
 @click.command("learn", short_help="Learn a pack of Sigma rules from labelled events.")
 @click.argument("data", nargs=-1, required=True)
-@click.option("--label", required=True, metavar="FIELD", help="The field that says benign, or names the attack.")
+@click.option("--label", metavar="FIELD", help="The field that says benign, or names the attack.")
+@click.option("--incidents", metavar="FILE", help="Labels instead from a list: entity, start, end, name.")
 @click.option("--out", required=True, metavar="PACK", help="The folder to write. Files that you added to it are kept.")
 @click.option("--benign", multiple=True, metavar="VALUE", help="A label that means benign, besides the usual words.")
 @click.option("--test", multiple=True, metavar="DATA", help="Measure on this, and learn from all of DATA.")
@@ -36,6 +37,11 @@ def _comma_lists(context: click.Context, parameter: click.Parameter, values: tup
 @click.option(
     "--max-fpr", default=Settings.max_fpr, show_default=True, help="The share of benign events to hit; 1 lifts it."
 )
+@click.option("--max-alerts-per-day", type=float, help="A further budget: false alerts a day, for the whole pack.")
+@click.option("--suppress", default=Settings.suppress, show_default=True, help="How long an alert silences its entity.")
+@click.option("--by", multiple=True, callback=_comma_lists, metavar="FIELD", help="The entity, such as the host.")
+@click.option("--window", metavar="SPAN", help="Learn counts of each entity's events in spans such as 5m.")
+@click.option("--item", metavar="FIELD", help="With --window: learn which of this field's values occur together.")
 @click.option("--max-conditions", default=Settings.max_conditions, show_default=True, help="For the whole pack.")
 @click.option(
     "--method",

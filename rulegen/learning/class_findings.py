@@ -16,10 +16,15 @@ def class_findings(measured: Measured, selection: Selection, shown_fields: list[
     dataset = measured.dataset
     train, test = dataset.train, dataset.test
     classes = np.append(train.cases.classes, test.cases.classes)
-    keys = np.append(row_keys(dataset.training.values), measured.test_keys)
+    # Test rows that were not probed count as distinct.
+    test_keys = np.arange(test.rows, dtype=np.uint64)
+    test_keys[dataset.probe.rows] = measured.probe_keys
+    keys = np.append(row_keys(dataset.training.values), test_keys)
     times = None if train.times is None or test.times is None else np.append(train.times, test.times)
     entities = train.entities.joined(test.entities) if train.entities and test.entities else None
     episode = None if times is None else episodes(classes, times, entities)
+    if train.cases.ids is not None and test.cases.ids is not None:
+        episode = np.append(train.cases.ids, test.cases.ids)
     test_groups = (keys if episode is None else episode)[len(train.cases.classes) :]
 
     findings = []

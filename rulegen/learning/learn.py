@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 
 from rulegen import __version__
+from rulegen.core.errors import BadInput
 from rulegen.core.model import Model
 from rulegen.core.progress import Progress, silent
 from rulegen.data.cases import BENIGN
@@ -17,18 +18,19 @@ from rulegen.data.field_profile import field_profile
 from rulegen.data.options import DEFAULTS
 from rulegen.data.read import Data, ReadOptions
 from rulegen.learning.class_findings import class_findings
-from rulegen.learning.dataset import Dataset, prepare
+from rulegen.learning.dataset import Dataset
 from rulegen.learning.learned_rules import learned_rule
-from rulegen.learning.measure import Measured, budget_findings, method_findings, size_curve
+from rulegen.learning.measure import Measured, budget_findings, hits_in, method_findings, size_curve
 from rulegen.learning.mine import Mined, mine
+from rulegen.learning.parts import WindowPart
 from rulegen.learning.plots import field_impacts
+from rulegen.learning.prepare import prepare
 from rulegen.learning.rule_findings import NOISY_BACKGROUND, rule_findings
 from rulegen.learning.settings import METHOD_NAMES, Settings, SplitKind
 from rulegen.report import learn_html, learn_json
 from rulegen.report.document import DataFindings, LearnReport
-from rulegen.rules.counts import rule_hits
 from rulegen.rules.load import RuleSet, parse_rules
-from rulegen.rules.pack import check_destination, write_pack
+from rulegen.rules.pack import check_destination, settle_rules, write_pack
 from rulegen.rules.techniques import Techniques, load_techniques
 from rulegen.rules.write import write_rules
 
@@ -48,7 +50,8 @@ class LearnResult:
 def learn(
     data: Data,
     *,
-    label: str,
+    label: str | None = None,
+    incidents: Data | None = None,
     out: PathLike | None = None,
     test: Data | None = None,
     background: Data | None = None,
@@ -63,6 +66,11 @@ def learn(
     compare: bool = False,
     max_fpr: float = 0.001,
     max_conditions: int = 50,
+    max_alerts_per_day: float | None = None,
+    suppress: str = "1h",
+    by: Sequence[str] = (),
+    window: str | None = None,
+    item: str | None = None,
     split: SplitKind = "auto",
     seed: int = 0,
     techniques: PathLike | None = None,
@@ -74,6 +82,8 @@ def learn(
 
     The arguments are the command's options: `target` is `--for`. Nothing is written unless all steps succeed.
     """
+    if (label is None) == (incidents is None):
+        raise BadInput("Say where the labels come from: either --label FIELD or --incidents FILE.")
     settings = Settings(
         label=label,
         benign=_several(benign),
@@ -89,15 +99,22 @@ def learn(
         max_conditions=max_conditions,
         split=split,
         seed=seed,
+        by=_several(by),
+        window=window,
+        item=item,
+        max_alerts_per_day=max_alerts_per_day,
+        suppress=suppress,
     )
     pack = None if out is None else Path(out)
     if pack:
         check_destination(pack)
     table = load_techniques(None if techniques is None else Path(techniques), pack)
-    dataset = prepare(data, test, background, settings, options, progress)
+    dataset = prepare(
+        data, settings, test=test, background=background, incidents=incidents, options=options, progress=progress
+    )
     mined = mine(dataset, settings, progress)
     progress("Measuring", None)
-    report, rules = _measure(dataset, mined, settings, table, synthetic)
+    report, rules = _measure(dataset, mined, settings, table, synthetic, pack)
     result = LearnResult(report, rules, _model(dataset, mined, seed))
     if pack:
         progress("Writing the pack", None)
@@ -110,7 +127,7 @@ def _several(values: Sequence[object] | str | float) -> tuple[str, ...]:
 
 
 def _measure(
-    dataset: Dataset, mined: Mined, settings: Settings, techniques: Techniques, synthetic: bool
+    dataset: Dataset, mined: Mined, settings: Settings, techniques: Techniques, synthetic: bool, pack: Path | None
 ) -> tuple[LearnReport, RuleSet]:
     selection = mined.selection
     learned = [learned_rule(rule, dataset) for rule in selection.rules]
@@ -122,11 +139,13 @@ def _measure(
         synthetic=synthetic,
         today=date.today(),
     )
-    rules = parse_rules(rule.text for rule in written)
-    measured = Measured(dataset, rule_hits(rules, dataset.test.table), rule_hits(rules, dataset.train.table))
+    written = settle_rules(pack, written) if pack else written
+    rules = replace(parse_rules(rule.text for rule in written), by=tuple(settings.by), window=settings.seconds or None)
+    measured = Measured(dataset, rules)
+    alerts = measured.alerts(settings.suppress_seconds)
     background: Sequence[float | None] = [None] * len(written)
     if dataset.background is not None:
-        background = [float(hit.mean()) for hit in rule_hits(rules, dataset.background)]
+        background = [float(hit.mean()) for hit in hits_in(dataset.background, rules)]
     findings = [
         rule_findings(index, selection.rules[index], learned[index], written[index], measured, background[index])
         for index in range(len(written))
@@ -137,7 +156,8 @@ def _measure(
         settings=settings.as_dict(),
         data=_data_findings(dataset, synthetic),
         overall=measured.overall,
-        budget=budget_findings(measured, settings.max_fpr, selection.cross_validated_fpr),
+        budget=budget_findings(measured, settings, selection.cross_validated_fpr, alerts),
+        alerts=alerts,
         classes=class_findings(measured, selection, [impact.field for impact in impacts[:MISSED_FIELDS]]),
         rules=findings,
         methods=method_findings(measured, mined, settings.refine),
@@ -158,11 +178,12 @@ def _data_findings(dataset: Dataset, synthetic: bool) -> DataFindings:
         synthetic=synthetic,
         schema=dataset.schema.title if dataset.schema else None,
         fingerprint=dataset.events.fingerprint,
+        unit="window" if isinstance(dataset.train, WindowPart) else "row",
         rows=dataset.events.table.rows,
         unlabelled_rows=dataset.unlabelled_rows,
         training_rows=dataset.training_rows,
-        sampled_rows=dataset.train.table.rows,
-        test_rows=dataset.test.table.rows,
+        sampled_rows=dataset.train.rows,
+        test_rows=dataset.test.rows,
         split=dataset.split,
         fields=[feature.name for feature in dataset.features],
         left_out=dataset.fields.left_out,
@@ -187,7 +208,7 @@ def _write(pack: Path, result: LearnResult, dataset: Dataset, techniques: Techni
         "settings": report.settings,
         "budget": report.budget.status,
         "data": {key: getattr(report.data, key) for key in ("sources", "synthetic", "rows", "fingerprint")},
-        "fields": field_profile(dataset.train.table, dataset.fields.source_names.values()),
+        "fields": field_profile(dataset.train.events.table, dataset.fields.source_names.values()),
     }
     files: dict[str, str | bytes] = {rule.file: rule.yaml for rule in report.rules}
     files["techniques.yml"] = techniques.text_for([found.name for found in report.classes])

@@ -20,8 +20,10 @@ def learned_rule(rule: SelectedRule, dataset: Dataset) -> LearnedRule:
     training, features = dataset.training, dataset.features
     tally = count_hits([passes_all(rule.tests, training.values)], len(training.classes), dataset.train.cases).tally
     others = [label for label in np.argsort(-tally.caught, kind="stable") if label not in (0, rule.attack)]
+    condition, correlation = dataset.view.logic(rule.tests)
     return LearnedRule(
-        condition=as_condition(rule.tests, features),
+        condition=condition,
+        correlation=correlation,
         attack=training.class_names[rule.attack],
         method=rule.origin.method if rule.origin else SEARCH,
         proposed=in_symbols(as_condition(rule.origin.tests, features)) if rule.origin else None,

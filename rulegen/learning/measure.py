@@ -11,15 +11,21 @@ from rulegen.core.table import Numbers, Texts
 from rulegen.data.cases import BENIGN
 from rulegen.data.episodes import episodes
 from rulegen.data.split import row_keys
+from rulegen.learning.alert_budget import alert_status
 from rulegen.learning.dataset import Dataset
-from rulegen.learning.mine import Mined
-from rulegen.mining.candidates import Test, passes_all, size
+from rulegen.learning.mine import Mined, Trial
+from rulegen.learning.parts import EventPart, Part
+from rulegen.learning.settings import Settings
+from rulegen.mining.candidates import Test, is_absence, passes_all, size
 from rulegen.report.document import BudgetFindings, CurvePoint, Event, MethodFindings
-from rulegen.rules.confusion import Confusion
+from rulegen.rules.alerts import AlertFindings, alert_findings
+from rulegen.rules.confusion import Confusion, share
 from rulegen.rules.counts import Counts, count_hits
+from rulegen.rules.load import RuleSet
 from rulegen.rules.uncertainty import budget_status, effective_count, rows_needed, upper_bound
 
 SAMPLE_EVENTS = 3
+_BY_SEVERITY = ("verified", "unverified", "exceeded")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +33,36 @@ class Measured:
     """Each rule's hits, as evaluated from its YAML."""
 
     dataset: Dataset
-    test_hits: list[np.ndarray]
-    training_hits: list[np.ndarray]
+    rules: RuleSet
+
+    @cached_property
+    def _test_event_hits(self) -> list[np.ndarray]:
+        return self.dataset.test.event_hits(self.rules)
+
+    @cached_property
+    def test_hits(self) -> list[np.ndarray]:
+        return [self.dataset.test.rows_hit(hit) for hit in self._test_event_hits]
+
+    @cached_property
+    def training_hits(self) -> list[np.ndarray]:
+        return hits_in(self.dataset.train, self.rules)
+
+    def alerts(self, suppress: int) -> AlertFindings | None:
+        test = self.dataset.test
+        if test.events.times is None or np.isnan(test.events.times).all():
+            return None
+        spans = [rule.seconds for rule in self.rules.rules]
+        return alert_findings(
+            self._test_event_hits, test.event_cases, test.events.times, test.events.entities, suppress, spans
+        )
 
     @cached_property
     def test(self) -> Counts:
-        return count_hits(self.test_hits, self.dataset.test.table.rows, self.dataset.test.cases)
+        return count_hits(self.test_hits, self.dataset.test.rows, self.dataset.test.cases)
 
     @cached_property
     def training(self) -> Counts:
-        return count_hits(self.training_hits, self.dataset.train.table.rows, self.dataset.train.cases)
+        return count_hits(self.training_hits, self.dataset.train.rows, self.dataset.train.cases)
 
     @cached_property
     def any_hit(self) -> np.ndarray:
@@ -47,8 +73,8 @@ class Measured:
         return Confusion.of(self.any_hit, self.dataset.test.cases)
 
     @cached_property
-    def test_keys(self) -> np.ndarray:
-        return row_keys(self.dataset.test_values)
+    def probe_keys(self) -> np.ndarray:
+        return row_keys(self.dataset.probe.values)
 
     @cached_property
     def training_episodes(self) -> np.ndarray | None:
@@ -57,31 +83,45 @@ class Measured:
 
     def sample_events(self, rows: np.ndarray, fields: Iterable[str]) -> list[Event]:
         """The commonest distinct test rows among these."""
-        rows = np.flatnonzero(rows)
-        _, first, counts = np.unique(self.test_keys[rows], return_index=True, return_counts=True)
+        rows = np.flatnonzero(rows[self.dataset.probe.rows])
+        _, first, counts = np.unique(self.probe_keys[rows], return_index=True, return_counts=True)
         chosen = rows[first[np.argsort(-counts, kind="stable")[:SAMPLE_EVENTS]]]
         return [{field: self._value(field, row) for field in fields} for row in chosen]
 
-    def _value(self, field: str, row: int) -> Value | None:
-        column = self.dataset.test.table.get(field)
+    def _value(self, field: str, probed: int) -> Value | None:
+        test, row = self.dataset.test, self.dataset.probe.rows[probed]
+        column = test.table.get(field) if isinstance(test, EventPart) else None
         if isinstance(column, Texts):
             return column.values[column.codes[row]] if column.codes[row] >= 0 else None
         if isinstance(column, Numbers):
             number = float(column.values[row])
         else:
-            number = float(self.dataset.test_values[row, [each.name for each in self.dataset.features].index(field)])
+            number = float(
+                self.dataset.probe.values[probed, [each.name for each in self.dataset.features].index(field)]
+            )
         return None if np.isnan(number) else int(number) if number.is_integer() else number
 
 
-def budget_findings(measured: Measured, max_fpr: float, cross_validated: float | None) -> BudgetFindings:
+def hits_in(part: Part, rules: RuleSet) -> list[np.ndarray]:
+    return [part.rows_hit(hit) for hit in part.event_hits(rules)]
+
+
+def budget_findings(
+    measured: Measured, settings: Settings, cross_validated: float | None, alerts: AlertFindings | None
+) -> BudgetFindings:
+    max_fpr, daily = settings.max_fpr, settings.max_alerts_per_day
     cases, rate = measured.dataset.test.cases, measured.overall.fpr
     benign = np.flatnonzero(cases.classes == BENIGN)
     if cases.ids is not None:
         benign = benign[np.unique(cases.ids[benign], return_index=True)[1]]
     trials = len(benign) if cases.weights is None else effective_count(cases.weights[benign])
     status = budget_status(rate, trials, max_fpr)
+    daily_status = None if daily is None else alert_status(alerts, daily)
     return BudgetFindings(
-        status=status,
+        status=max(status, daily_status or status, key=_BY_SEVERITY.index),
+        fpr_status=status,
+        alerts_status=daily_status,
+        max_alerts_per_day=daily,
         max_fpr=max_fpr,
         fpr=rate,
         upper_bound=None if rate is None else upper_bound(rate, trials),
@@ -92,20 +132,26 @@ def budget_findings(measured: Measured, max_fpr: float, cross_validated: float |
 
 
 def method_findings(measured: Measured, mined: Mined, refined: bool) -> list[MethodFindings]:
-    dataset = measured.dataset
-    findings = []
-    for trial in mined.trials:
+    probe, features = measured.dataset.probe, measured.dataset.features
+
+    def findings(trial: Trial, test: Confusion | None = None) -> MethodFindings:
         rules = [rule.tests for rule in trial.selection.rules]
-        confusion = Confusion.of(_any_hit(rules, dataset.test_values), dataset.test.cases)
-        findings.append(
-            MethodFindings(trial.method, trial.refined, trial.candidates, len(rules), sum(map(size, rules)), confusion)
+        absences = [is_absence(test, features) for tests in rules for test in tests]
+        return MethodFindings(
+            name=trial.method,
+            refined=trial.refined,
+            candidates=trial.candidates,
+            rules=len(rules),
+            conditions=sum(map(size, rules)),
+            negative_share=share(sum(absences), len(absences)),
+            test=test or Confusion.of(_any_hit(rules, probe.values), probe.cases),
         )
-    forest = Confusion.of(mined.inputs.forest.score(dataset.test_values) > mined.threshold, dataset.test.cases)
-    rules = [rule.tests for rule in mined.selection.rules]
+
+    forest = Confusion.of(mined.inputs.forest.score(probe.values) > mined.threshold, probe.cases)
     return [
-        MethodFindings("pack", refined, None, len(rules), sum(map(size, rules)), measured.overall),
-        MethodFindings("forest", False, None, None, None, forest),
-        *findings,
+        findings(Trial("pack", refined, None, mined.selection), measured.overall),
+        MethodFindings("forest", False, None, None, None, None, forest),
+        *map(findings, mined.trials),
     ]
 
 
@@ -115,7 +161,7 @@ def size_curve(dataset: Dataset, mined: Mined) -> list[CurvePoint]:
     points = {}
     for rules in [[], *sets, final]:
         training = Confusion.of(_any_hit(rules, dataset.training.values), dataset.train.cases)
-        test = Confusion.of(_any_hit(rules, dataset.test_values), dataset.test.cases)
+        test = Confusion.of(_any_hit(rules, dataset.probe.values), dataset.probe.cases)
         conditions = sum(map(size, rules))
         points[conditions] = CurvePoint(conditions, _error_rate(training) or 0.0, _error_rate(test))
     return [points[conditions] for conditions in sorted(points)]

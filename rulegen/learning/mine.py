@@ -3,8 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numpy as np
+
 from rulegen.core.errors import NoRuleFound
 from rulegen.core.progress import Progress
+from rulegen.learning.alert_budget import share_for_alerts
 from rulegen.learning.dataset import Dataset
 from rulegen.learning.settings import SEARCH, Settings
 from rulegen.mining.candidates import Candidate, Test, as_condition
@@ -16,6 +19,8 @@ from rulegen.mining.selection.selector import Selection, Selector, nearest_miss,
 from rulegen.rules.words import in_symbols
 
 BASELINE = "static"
+# A window or an incident is more evidence than a row, so with few of them each may pay for several conditions.
+FEW_CASES, MOST_WORTH = 40, 8
 
 
 @dataclass(frozen=True)
@@ -38,14 +43,18 @@ class Mined:
 
 
 def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
-    background = None if dataset.background is None else dataset.values(dataset.background)
-    limits = Limits(settings.max_fpr, settings.max_conditions)
-    problem = Problem.of(dataset.training, limits, Preferences(dataset.schema, background), settings.seed)
+    forest, max_fpr = None, settings.max_fpr
+    if settings.max_alerts_per_day is not None:
+        progress("Training the forest", None)
+        forest = train_forest(dataset.training, settings.seed)
+        max_fpr = min(max_fpr, share_for_alerts(dataset, forest.out_of_bag, settings))
+    problem = _problem(dataset, settings, max_fpr)
     with ThreadPoolExecutor(1) as beside:
         preparing = beside.submit(Selector, problem) if settings.refine else None
         progress("Training the forest", None)
-        inputs = MethodInput(dataset.training, train_forest(dataset.training, settings.seed), settings.seed)
-        threshold = beside.submit(inputs.forest.threshold, settings.max_fpr)
+        forest = forest or train_forest(dataset.training, settings.seed)
+        inputs = MethodInput(dataset.training, forest, settings.seed, dataset.transactions)
+        threshold = beside.submit(forest.threshold, max_fpr)
         candidates = _propose(inputs, list(dict.fromkeys([*settings.proposers, BASELINE])), progress)
         as_proposed = beside.submit(_as_proposed, problem, candidates)
         progress("Cross-validating", None)
@@ -58,6 +67,15 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
     if settings.compare:
         trials += _refined_alone(selector or Selector(problem), candidates, progress)
     return Mined(selection, inputs, threshold.result(), trials, selector.smaller_sets(selection) if selector else [])
+
+
+def _problem(dataset: Dataset, settings: Settings, max_fpr: float) -> Problem:
+    training, has_incidents = dataset.training, dataset.train.cases.ids is not None
+    attacks = len(np.unique(training.cases[training.is_attack]))
+    worth = float(np.clip(FEW_CASES / attacks, 1, MOST_WORTH)) if has_incidents or settings.window else 1.0
+    limits = Limits(max_fpr, settings.max_conditions, dataset.view.max_tests, worth)
+    background = None if dataset.background is None else dataset.view.values(dataset.background)
+    return Problem.of(training, limits, Preferences(dataset.schema, background, broad=has_incidents), settings.seed)
 
 
 def _propose(inputs: MethodInput, methods: list[str], progress: Progress) -> dict[str, list[Candidate]]:
@@ -91,11 +109,13 @@ def _why_none(problem: Problem, settings: Settings) -> str:
     totals = problem.tally.class_totals
     rate = false / totals[0]
     rule = in_symbols(as_condition(tests, problem.training.features))
-    if rate > settings.max_fpr:
+    if rate > problem.limits.max_fpr and problem.limits.max_fpr < settings.max_fpr:
+        way_out = "Raise --max-alerts-per-day, which sets that budget"
+    elif rate > settings.max_fpr:
         way_out = f"Raise --max-fpr to {1.5 * rate:.2g} or more, or raise --max-conditions"
     else:
         way_out = "Cross-validation finds it too uncertain; raise --max-fpr" if settings.refine else "Drop --no-refine"
     return (
-        f"No rule meets the false-positive budget of {settings.max_fpr:g}. The nearest, `{rule}`, catches "
+        f"No rule meets the false-positive budget of {problem.limits.max_fpr:.2g}. The nearest, `{rule}`, catches "
         f"{1 - missed / totals[1:].sum():.0%} of the attacks and hits {rate:.2%} of benign training events. {way_out}."
     )

@@ -6,6 +6,7 @@ from rulegen.core.conditions import fields_of
 from rulegen.data.cases import BENIGN
 from rulegen.learning.dataset import Dataset
 from rulegen.learning.measure import Measured
+from rulegen.learning.parts import EventPart
 from rulegen.learning.plots import threshold_plots
 from rulegen.mining.candidates import size
 from rulegen.mining.selection.selector import SelectedRule
@@ -26,6 +27,11 @@ def rule_findings(
 ) -> RuleFindings:
     dataset, hit = measured.dataset, measured.test_hits[index]
     classes, fields = dataset.test.cases.classes, fields_of(learned.condition)
+    shown = (
+        fields
+        if isinstance(dataset.test, EventPart)
+        else [dataset.features[test.feature].name for test in selected.tests]
+    )
     test, added = measured.test.of_rule(index), measured.test.added_by(index)
     assert test is not None and added is not None
     caught = measured.test.tally.by_rule[index]
@@ -35,6 +41,7 @@ def rule_findings(
         file=written.file,
         attack=learned.attack,
         sentence=written.sentence,
+        symbols=written.symbols,
         yaml=written.text,
         conditions=size(selected.tests),
         method=learned.method,
@@ -45,8 +52,8 @@ def rule_findings(
         caught={name: float(caught[at]) for at, name in enumerate(measured.test.names) if at and caught[at]},
         background_rate=background_rate,
         cautions=[*_thin_evidence(index, learned, measured), *_local(dataset, fields), *_noisy(background_rate)],
-        hits=measured.sample_events(hit & (classes > BENIGN), fields),
-        false_hits=measured.sample_events(hit & (classes == BENIGN), fields),
+        hits=measured.sample_events(hit & (classes > BENIGN), shown),
+        false_hits=measured.sample_events(hit & (classes == BENIGN), shown),
         plots=threshold_plots(selected.tests, dataset.training),
     )
 

@@ -16,7 +16,7 @@ SplitKind = Literal["auto", "time", "random"]
 
 @dataclass(frozen=True)
 class Settings:
-    label: str
+    label: str | None = None
     benign: Sequence[str] = ()
     weight: str | None = None
     use: Sequence[str] = ()
@@ -30,12 +30,26 @@ class Settings:
     max_conditions: int = 50
     split: SplitKind = "auto"
     seed: int = 0
+    by: Sequence[str] = ()
+    window: str | None = None
+    item: str | None = None
+    max_alerts_per_day: float | None = None
+    suppress: str = "1h"
 
     def __post_init__(self) -> None:
         if not 0 <= self.max_fpr <= 1:
             raise BadInput(f"--max-fpr is a share from 0 to 1, not {self.max_fpr:g}. For 0.1%, write 0.001.")
         if not 1 <= self.max_conditions <= MAX_CONDITIONS:
             raise BadInput(f"--max-conditions must be from 1 to {MAX_CONDITIONS:,}, not {self.max_conditions}.")
+        if self.window and not self.by:
+            raise BadInput("--window needs --by FIELD, the host or address whose events are counted together.")
+        if self.item and not self.window:
+            raise BadInput("--item needs --by FIELD and --window SPAN, which say what belongs together.")
+        if self.window and self.weight:
+            raise BadInput("A SIEM counts rows in a window, not weights. Leave out --weight or --window.")
+        if self.max_alerts_per_day is not None and not 0 <= self.max_alerts_per_day < float("inf"):
+            raise BadInput(f"--max-alerts-per-day must be 0 or more, not {self.max_alerts_per_day:g}.")
+        _seconds(self.window), _seconds(self.suppress)
         if self.seed < 0:
             raise BadInput(f"--seed must be 0 or more, not {self.seed}.")
         for method in self.methods:
@@ -47,6 +61,15 @@ class Settings:
             )
 
     @property
+    def seconds(self) -> int:
+        """Of a window, or 0."""
+        return _seconds(self.window)
+
+    @property
+    def suppress_seconds(self) -> int:
+        return _seconds(self.suppress)
+
+    @property
     def proposers(self) -> list[str]:
         return [method for method in METHOD_NAMES if method in self.methods]
 
@@ -55,3 +78,9 @@ class Settings:
         stored = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
         del stored["target"]
         return {**stored, "methods": self.proposers, "for": self.target and Path(self.target).name}
+
+
+def _seconds(span: str | None) -> int:
+    from rulegen.core.windows import parse_duration
+
+    return parse_duration(span) if span else 0

@@ -2,7 +2,8 @@
 
 from rulegen.core.printable import printable
 from rulegen.core.windows import duration_text
-from rulegen.report.figures import count, counted, percent, score, table
+from rulegen.report.alert_text import alert_lines
+from rulegen.report.figures import count, percent, score, table
 from rulegen.rules.backtest_result import BacktestResult, RuleResult
 
 _LISTED_IN_FULL = 30  # with more rules than this, those without a hit are only counted
@@ -75,28 +76,7 @@ def _alerts(result: BacktestResult) -> list[str]:
     alerts = result.alerts
     if alerts is None or not any(rule.can_hit for rule in result.rules):
         return []
-    labelled = alerts.true is not None
-    verdicts = f": {count(alerts.true)} true, {count(alerts.false)} false" if labelled else ""
-    lines = [f"{counted(alerts.alerts, 'alert')} with {duration_text(alerts.suppress)} of suppression{verdicts}."]
-    kind, events = ("False alerts", "benign events") if labelled else ("Alerts", "events")
-    if rate := alerts.per_day:
-        lines.append(
-            f"{kind} a day: {rate.mean:,.2f} over {alerts.days:,.2f} days "
-            f"(at most {rate.upper_bound:,.2f} at 95%; {rate.worst_day:,} on the worst day)."
-        )
-    else:
-        lines.append(f"{kind} a day: unmeasured, as the {events} cover less than an hour.")
-    if alerts.incidents:
-        lines.append(f"{count(alerts.caught)} of {counted(alerts.incidents, 'incident')} raised an alert.")
-    if alerts.median_seconds_to_alert is not None and alerts.worst_seconds_to_alert is not None:
-        median, worst = map(_delay, (alerts.median_seconds_to_alert, alerts.worst_seconds_to_alert))
-        lines.append(f"Time to first alert: {median} at the median, {worst} at worst.")
-    return lines
-
-
-def _delay(seconds: float) -> str:
-    size, unit = (1, "s") if seconds < 120 else (60, "m") if seconds < 7200 else (3600, "h")
-    return f"{seconds / size:,.0f}{unit}"
+    return alert_lines(alerts)
 
 
 def _gates(result: BacktestResult) -> list[str]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rulegen.core.conditions import Value
+from rulegen.rules.alerts import AlertFindings
 from rulegen.rules.confusion import Confusion
 
+Status = Literal["verified", "unverified", "exceeded"]
 Interval = tuple[float, float]
 Event = dict[str, Value | None]  # learned fields only, so no identifiers
 
@@ -16,7 +18,8 @@ class DataFindings:
     synthetic: bool
     schema: str | None  # its title
     fingerprint: str
-    rows: int
+    unit: Literal["row", "window"]  # what the training and test rows are
+    rows: int  # events
     unlabelled_rows: int
     training_rows: int
     sampled_rows: int  # of the training rows; fewer only for very large inputs
@@ -29,7 +32,10 @@ class DataFindings:
 
 @dataclass(frozen=True)
 class BudgetFindings:
-    status: Literal["verified", "unverified", "exceeded"]
+    status: Status  # the worse of the next two
+    fpr_status: Status
+    alerts_status: Status | None  # None without a budget of alerts
+    max_alerts_per_day: float | None
     max_fpr: float  # 1 where the budget is lifted
     fpr: float | None
     upper_bound: float | None  # one-sided, at 95%
@@ -73,6 +79,7 @@ class RuleFindings:
     file: str  # within the pack
     attack: str
     sentence: str
+    symbols: str
     yaml: str
     conditions: int
     method: str  # or "search"
@@ -95,6 +102,7 @@ class MethodFindings:
     candidates: int | None
     rules: int | None  # None for the forest
     conditions: int | None
+    negative_share: float | None  # of the tests, those that say what an event lacks
     test: Confusion
 
 
@@ -121,6 +129,7 @@ class LearnReport:
     data: DataFindings
     overall: Confusion  # all figures but those named for training come from test rows
     budget: BudgetFindings
+    alerts: AlertFindings | None  # None without times
     classes: list[ClassFindings]
     rules: list[RuleFindings]
     methods: list[MethodFindings]

@@ -1,6 +1,7 @@
 """What `learn` found, as one page that needs no script and no network."""
 
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import jinja2
 from rulegen.core.conditions import Value
 from rulegen.core.printable import printable
 from rulegen.report import charts, figures, verdict
+from rulegen.report.alert_text import alert_lines
 from rulegen.report.document import LearnReport
 from rulegen.rules.quantities import decimal, quantity
 from rulegen.rules.words import listed, shortened, value_text
@@ -52,9 +54,11 @@ def _template() -> jinja2.Template:
         optimized=False,  # it would cost more than one rendering gains
     )
     shared = (figures.count, figures.counted, figures.percent, figures.rate, figures.score, listed, decimal)
-    environment.filters.update({one.__name__: one for one in shared}, cell=_cell, rough=_rough)
+    environment.filters.update({one.__name__: one for one in shared}, cell=_cell, rough=_rough, moment=_moment)
     style = (_TEMPLATES / "report.css").read_text(encoding="utf-8")
-    environment.globals.update(charts=charts, verdict=verdict, known_methods=_METHODS, style=style)
+    environment.globals.update(
+        charts=charts, verdict=verdict, known_methods=_METHODS, style=style, alert_lines=alert_lines
+    )
     return environment.get_template("learn.html.j2")
 
 
@@ -76,6 +80,10 @@ def _cell(value: Value) -> str:
     if isinstance(value, str):
         return shortened(value, _LONGEST_VALUE)
     return value_text(float(f"{value:.7g}") if isinstance(value, float) and abs(value) < 1e7 else value)
+
+
+def _moment(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(min(max(seconds, 0), 2**36), UTC):%Y-%m-%d %H:%M}"
 
 
 def _rough(number: float) -> str:

@@ -5,9 +5,10 @@ import shlex
 import textwrap
 
 from rulegen.core.printable import printable
+from rulegen.report.alert_text import alert_lines
 from rulegen.report.document import ClassFindings, LearnReport
 from rulegen.report.figures import count, counted, percent, score, table
-from rulegen.report.verdict import budget_heading, budget_reason, logic_of, pack_size, without_repeats
+from rulegen.report.verdict import alert_budget, budget_heading, budget_reason, pack_size, without_repeats
 from rulegen.rules.words import listed, shortened
 
 _WIDTH = 110
@@ -24,7 +25,7 @@ def summary(report: LearnReport, pack: str | None) -> str:
 
 def _heading(report: LearnReport) -> list[str]:
     data = report.data
-    kind = f"{'synthetic ' if data.synthetic else ''}{data.schema + ' ' if data.schema else ''}row"
+    kind = f"{'synthetic ' if data.synthetic else ''}{data.schema + ' ' if data.schema else ''}{data.unit}"
     return _wrapped(
         f"Learned {pack_size(report)} from {counted(data.training_rows, kind)}, "
         f"and tested on {count(data.test_rows)} others. {data.split}",
@@ -36,8 +37,7 @@ def _rules(report: LearnReport) -> list[str]:
     rows = [[shortened(rule.attack, _NAME_WIDTH), count(rule.test.tp), count(rule.test.fp)] for rule in report.rules]
     lines = table([["Class", "Caught", "False"], *rows])
     return [
-        f"{line}  {text}"
-        for line, text in zip(lines, ["Rule", *(logic_of(rule.yaml) for rule in report.rules)], strict=True)
+        f"{line}  {text}" for line, text in zip(lines, ["Rule", *(rule.symbols for rule in report.rules)], strict=True)
     ]
 
 
@@ -47,7 +47,9 @@ def _verdict(report: LearnReport) -> list[str]:
         f"Caught {count(overall.tp)}, missed {count(overall.fn)}, false hits {count(overall.fp)}"
         + ("." if per_million is None else f" ({per_million:,.0f} per million benign)."),
         f"Precision {percent(overall.precision)}, recall {percent(overall.recall)}, MCC {score(overall.mcc)}.",
-        *_wrapped(f"{budget_heading(report.budget)}. {budget_reason(report.budget)}"),
+        *_wrapped(f"{budget_heading(report.budget)}. {budget_reason(report.budget, report.data.unit)}"),
+        *(_wrapped(" ".join(alert_lines(report.alerts))) if report.alerts else []),
+        *([f"{daily}."] if (daily := alert_budget(report.budget)) else []),
     ]
 
 

@@ -1,12 +1,9 @@
 """The sentences that the terminal summary and the HTML report share."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from rulegen.report.document import BudgetFindings, LearnReport
 from rulegen.report.figures import count, counted, rate
-from rulegen.rules.load import parse_rules
-from rulegen.rules.words import in_symbols
 
 EVENTS_A_DAY = 10_000_000
 
@@ -14,12 +11,6 @@ EVENTS_A_DAY = 10_000_000
 def pack_size(report: LearnReport) -> str:
     conditions = sum(rule.conditions for rule in report.rules)
     return f"{counted(len(report.rules), 'rule')} with {counted(conditions, 'condition')}"
-
-
-@lru_cache(maxsize=256)
-def logic_of(sigma: str) -> str:
-    """A written rule, in symbols."""
-    return in_symbols(parse_rules([sigma]).rules[0].condition)
 
 
 def without_repeats(notes: Iterable[str]) -> Iterator[str]:
@@ -32,14 +23,14 @@ def without_repeats(notes: Iterable[str]) -> Iterator[str]:
 
 
 def budget_state(budget: BudgetFindings) -> str:
-    return "lifted" if budget.max_fpr >= 1 else budget.status
+    return "lifted" if budget.max_fpr >= 1 else budget.fpr_status
 
 
-def budget_reason(budget: BudgetFindings) -> str:
+def budget_reason(budget: BudgetFindings, unit: str) -> str:
     if budget.fpr is None:
-        seen = "No benign row was left to test on, so the false-positive rate is unmeasured."
+        seen = f"No benign {unit} was left to test on, so the false-positive rate is unmeasured."
     else:
-        rows = counted(budget.benign_rows, "benign test row")
+        rows = counted(budget.benign_rows, f"benign test {unit}")
         seen = f"The rules hit {rate(budget.fpr) if budget.fpr else 'none'} of {rows}"
         seen += f", so the true rate is at most {rate(budget.upper_bound)} (95% confidence)."
     state = budget_state(budget)
@@ -48,10 +39,12 @@ def budget_reason(budget: BudgetFindings) -> str:
     if state != "unverified":
         return seen
     if budget.rows_needed is not None:
-        return f"{seen} Verifying it takes about {count(budget.rows_needed)} benign test rows; give more with --test."
+        return (
+            f"{seen} Verifying it takes about {count(budget.rows_needed)} benign test {unit}s; give more with --test."
+        )
     if budget.max_fpr == 0:
-        return f"{seen} No number of rows can verify a budget of zero."
-    return f"{seen} The rate seen is not under the budget, so more rows like these would not verify it."
+        return f"{seen} No number of {unit}s can verify a budget of zero."
+    return f"{seen} The rate seen is not under the budget, so more {unit}s like these would not verify it."
 
 
 def budget_heading(budget: BudgetFindings) -> str:
@@ -62,3 +55,9 @@ def budget_heading(budget: BudgetFindings) -> str:
 def daily_false_hits(share: float | None) -> str:
     """At `EVENTS_A_DAY`, to two significant digits."""
     return count(None if share is None else float(f"{share * EVENTS_A_DAY:.2g}"))
+
+
+def alert_budget(budget: BudgetFindings) -> str | None:
+    if budget.max_alerts_per_day is None:
+        return None
+    return f"Budget of {budget.max_alerts_per_day:g} false alerts a day: {budget.alerts_status}"

@@ -142,7 +142,7 @@ def test_weights_count_in_the_figures(flows):
 
 
 def test_large_inputs_are_sampled_and_measured_whole(flows, fresh, monkeypatch):
-    monkeypatch.setattr("rulegen.learning.dataset.MAX_TRAINING_ROWS", 3000)
+    monkeypatch.setattr("rulegen.learning.dataset.MAX_ROWS", 3000)
     report = learn(flows, label="label", test=fresh, max_fpr=1).report
     assert (report.data.sampled_rows, report.data.test_rows) == (3000, 16_000)
     assert report.overall.mcc > 0.9

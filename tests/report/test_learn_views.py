@@ -15,7 +15,7 @@ from rulegen.rules.confusion import Confusion
 from tests.learned_examples import learned, written
 
 PLOT = document.ThresholdPlot("orig_pkts", True, 3, [0, 1, 3, 10, 99], [0, 2, 30, 50], [900, 40, 1, 0])
-BUDGET = document.BudgetFindings("unverified", 0.001, 0.0005, 0.0024, 2000, 12_000, None)
+BUDGET = document.BudgetFindings("unverified", "unverified", None, None, 0.001, 0.0005, 0.0024, 2000, 12_000, None)
 
 
 def example(text="flood", **changes):
@@ -27,24 +27,25 @@ def example(text="flood", **changes):
         version="1.0",
         settings={"label": text, "use": [text], "for": "cim", "refine": True, "seed": 0},
         data=document.DataFindings(
-            [text], False, "Zeek conn.log", "abc", 7000, 0, 4900, 4900, 2100, "A random 30% was held out.", [text],
-            {"uid": "an identifier", text: text}, [f"A note on {text}."],
+            [text], False, "Zeek conn.log", "abc", "row", 7000, 0, 4900, 4900, 2100, "A random 30% was held out.",
+            [text], {"uid": "an identifier", text: text}, [f"A note on {text}."],
         ),
         overall=test,
         budget=BUDGET,
+        alerts=None,
         classes=[
             document.ClassFindings(text, 200, 80, 150, 4, 2, 1.0, 1.0, (0.4, 1.0), 1, None, []),
             document.ClassFindings("worm", 3, 20, 9, None, None, 0.0, 0.0, None, 0, "it is too rare", [event]),
         ],
         rules=[
             document.RuleFindings(
-                rule.id, rule.title, rule.file, text, rule.sentence, rule.text, 2, "paths", text, [text], test, test,
-                {text: 80}, 0.02, [text], [event], [event], [replace(PLOT, field=text)],
+                rule.id, rule.title, rule.file, text, rule.sentence, rule.symbols, rule.text, 2, "paths", text, [text],
+                test, test, {text: 80}, 0.02, [text], [event], [event], [replace(PLOT, field=text)],
             )
         ],
         methods=[
-            document.MethodFindings("pack", True, None, 1, 2, test),
-            document.MethodFindings("static", False, 4, 0, 0, Confusion(0, 0, 100, 2000)),
+            document.MethodFindings("pack", True, None, 1, 2, 0.0, test),
+            document.MethodFindings("static", False, 4, 0, 0, None, Confusion(0, 0, 100, 2000)),
         ],
         curve=[document.CurvePoint(0, 0.05, 0.05), document.CurvePoint(2, 0.0, None)],
         impacts=[document.FieldImpact(text, np.float32(0.25), [(0.3, 1.0), (-0.1, 0.0), (0.0, None)])],
@@ -89,8 +90,8 @@ def test_the_summary_gives_rules_verdict_and_next_steps():
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"status": "verified", "max_fpr": 1}, "budget: lifted"),
-        ({"status": "exceeded"}, "raise --max-fpr"),
+        ({"fpr_status": "verified", "max_fpr": 1}, "budget: lifted"),
+        ({"fpr_status": "exceeded"}, "raise --max-fpr"),
         ({"max_fpr": 0, "rows_needed": None}, "No number of rows"),
         ({"fpr": None, "upper_bound": None, "benign_rows": 0}, "rate is unmeasured"),
     ],

@@ -95,7 +95,8 @@ def _climb(problem: Problem, folds: list[_Fold], target: float) -> list[_Rung]:
     plain = [Caution(), Caution(cost)]  # where dearer false hits are enough, rules need no further tests
     rungs: list[_Rung] = []
     while cost <= max(LAST_RUNG * whole_budget, STEP**4):
-        caution = plain.pop(0) if plain else Caution(cost, blends=True)
+        climbing = not plain
+        caution = Caution(cost, blends=problem.limits.max_tests > 1) if climbing else plain.pop(0)
         hit = np.logical_or.reduce([fold.held_out_hits(caution) for fold in folds])
         rung = _Rung(caution, problem.tally.by_class(hit), [rule for fold in folds for rule in fold.rules])
         if rungs and _too_dear(rungs[-1], rung, totals, target, problem.benign_weight):
@@ -105,7 +106,7 @@ def _climb(problem: Problem, folds: list[_Fold], target: float) -> list[_Rung]:
             break
         if rung.false_hits > FAR * target and len(rungs) > 1:
             cost *= STEP
-        if caution.blends:
+        if climbing:
             cost *= STEP
     return rungs
 

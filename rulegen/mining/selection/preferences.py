@@ -21,6 +21,7 @@ _CONTEXT_ORDER = ("transport", "service", "server_port")
 class Preferences:
     schema: Schema | None = None
     background: np.ndarray | None = None  # a feature matrix of unlabelled local traffic
+    broad: bool = False  # hitting much of an incident is better evidence than hitting one odd row of it
 
     def info(self, feature: Feature) -> FieldInfo:
         return (self.schema and self.schema.field(feature.name)) or FieldInfo((feature.name,))

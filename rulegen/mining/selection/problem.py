@@ -19,8 +19,10 @@ from rulegen.mining.training import TrainingSet
 PRICE = 1.0  # a condition must save more errors than this
 PRICE_PER_ATTACK = 1 / 12_000  # or this share of the attacks: finer distinctions are the first that drift undoes
 FALSE_HITS_PER_CONDITION = 0.03  # what a fitted condition is taken to let through that training does not show
+LEAST_RISK = 2.5  # errors: once false hits are dear, rules for a few odd attacks are the likeliest to cause them
 BLEND_WEIGHT = 40.0  # of all blends, in budgets
 BACKGROUND_WEIGHT = 30.0  # of all background rows, in errors: enough to break ties, as they may hold attacks
+BREADTH_WEIGHT = 0.9  # of all the rows of a case, in cases
 MAX_BACKGROUND_ROWS = 4000
 FEWEST_MEASURABLE = 3  # false hits; a smaller allowance cannot be told from chance
 WORK_PER_CELL, LEAST_WORK, MOST_WORK = 6000, 2e8, 6e9
@@ -31,6 +33,7 @@ class Limits:
     max_fpr: float = 0.001
     max_conditions: int = 50
     max_tests: int = MAX_TESTS  # in one rule
+    case_worth: float = 1.0  # in errors; more where cases are few and each is much evidence
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,11 @@ class Problem:
 
     @classmethod
     def of(cls, training: TrainingSet, limits: Limits, preferences: Preferences, seed: int) -> "Problem":
-        # Prices are in errors, so the lightest class's cases are made to weigh one.
+        # Prices are in errors, so the lightest class's cases set the scale.
         class_weights = np.bincount(training.classes, training.weights) / np.maximum(np.bincount(training.classes), 1)
-        scaled = replace(training, weights=training.weights / class_weights[class_weights > 0].min())
+        scaled = replace(
+            training, weights=training.weights * limits.case_worth / class_weights[class_weights > 0].min()
+        )
         binning = choose_bins(training)
         return cls(scaled, limits, preferences, seed % 2**31, binning, binning.apply(training.values))
 
@@ -90,12 +95,17 @@ class Problem:
         return float(np.clip(WORK_PER_CELL * self.sample.bins.size, LEAST_WORK, MOST_WORK))
 
     def goal(self, caution: Caution, max_conditions: int | None = None) -> Goal:
-        risk = FALSE_HITS_PER_CONDITION * self.benign_weight * (caution.false_cost - 1) if caution.blends else 0.0
+        extra_cost = caution.false_cost - 1
+        risk = self.benign_weight * max(
+            FALSE_HITS_PER_CONDITION * extra_cost * caution.blends, min(extra_cost, LEAST_RISK)
+        )
         price = max(PRICE, PRICE_PER_ATTACK * np.count_nonzero(self.sample.classes))
         return Goal(max_conditions or self.limits.max_conditions, price + risk, caution.false_cost)
 
     def search(self, sample: Sample, caution: Caution, share: float = 1.0) -> Search:
         """`share` is how much of the blends' weight falls on the sample's attacks."""
+        if self.preferences.broad:
+            sample = sample.with_rows_as_cases(BREADTH_WEIGHT)
         if caution.blends:
             blends = blend(sample, np.random.default_rng(self.seed))
             sample = sample.avoiding(blends, BLEND_WEIGHT * self.measurable_allowance * share)

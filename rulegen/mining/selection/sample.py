@@ -36,3 +36,12 @@ class Sample:
             np.append(self.weights, np.full(count, total_weight / max(count, 1))),
             np.append(self.cases, self.cases.max() + 1 + np.arange(count)),
         )
+
+    def with_rows_as_cases(self, share: float) -> "Sample":
+        """The rows of each attack case once more, each alone, and together worth that share of the case."""
+        _, case, sizes = np.unique(self.cases, return_inverse=True, return_counts=True)
+        rows = np.flatnonzero((self.classes > BENIGN) & (sizes[case] > 1))
+        both = self.take(np.append(np.arange(len(case)), rows))
+        both.weights[len(case) :] *= share / sizes[case[rows]]
+        both.cases[len(case) :] = self.cases.max() + 1 + np.arange(len(rows))
+        return both.merged()

@@ -36,6 +36,18 @@ def _without_idle_missing(tally: Tally, tests: tuple[Test, ...], test: Test) -> 
     return replace(test, or_missing=bool(np.isnan(tally.training.values[attacks, test.feature]).any()))
 
 
+def without_idle_rules(tally: Tally, rules: list[Draft]) -> list[Draft]:
+    """Rules made for different classes can turn out alike. One that adds nothing goes, if its class has another."""
+    hits = [tally.cases(rule.tests) & (tally.classes > BENIGN) for rule in rules]
+    classes = [tally.main_class(hit) for hit in hits]
+    kept = list(range(len(rules)))
+    for place in sorted(kept, key=lambda place: hits[place].sum()):
+        others = [other for other in kept if other != place]
+        if classes[place] in [classes[other] for other in others]:
+            kept = kept if (hits[place] & ~np.any([hits[other] for other in others], axis=0)).any() else others
+    return [rules[place] for place in kept]
+
+
 def add_context(problem: Problem, rules: list[Draft]) -> list[Draft]:
     """Pins each rule to the transport, service and port that all its attacks share, while there is room.
 

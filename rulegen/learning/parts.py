@@ -1,0 +1,144 @@
+"""Labelled data as the cases that are counted: events, or windows of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from rulegen.core.errors import BadInput
+from rulegen.core.table import Table, Texts
+from rulegen.core.windows import combinations, key_codes, windows
+from rulegen.data.arrow import to_table
+from rulegen.data.buffers import from_numpy
+from rulegen.data.cases import BENIGN, UNLABELLED, Cases
+from rulegen.rules.counts import rule_hits
+from rulegen.rules.load import RuleSet
+
+
+@dataclass(frozen=True, eq=False)
+class EventPart:
+    """A row for each event, with when it happened and who acted, where the data says."""
+
+    arrow: pa.Table
+    cases: Cases
+    times: np.ndarray | None
+    entities: Texts | None
+
+    @property
+    def rows(self) -> int:
+        return len(self.cases.classes)
+
+    @property
+    def events(self) -> "EventPart":
+        return self
+
+    @cached_property
+    def table(self) -> Table:
+        return to_table(self.arrow)
+
+    def take(self, rows: np.ndarray) -> "EventPart":
+        if np.array_equal(rows, np.arange(self.rows)):
+            return self
+        times = None if self.times is None else self.times[rows]
+        return EventPart(self.arrow.take(from_numpy(rows)), self.cases.take(rows), times, _take(self.entities, rows))
+
+    def event_hits(self, rules: RuleSet) -> list[np.ndarray]:
+        return rule_hits(rules, self.table, self.times)
+
+    def rows_hit(self, event_hit: np.ndarray) -> np.ndarray:
+        return event_hit
+
+    @property
+    def event_cases(self) -> Cases:
+        return self.cases
+
+
+@dataclass(frozen=True, eq=False)
+class WindowPart:
+    """A row for each entity and span of time that has events."""
+
+    events: EventPart
+    of_event: np.ndarray
+    cases: Cases
+    times: np.ndarray  # when each window starts
+    entities: Texts
+
+    @classmethod
+    def of(cls, events: EventPart, by: list[str], seconds: int) -> "WindowPart":
+        """Events without a time or an entity are in no window, and are left out."""
+        if events.times is None or events.entities is None:
+            raise BadInput("--window needs the events' times, and the data has none. Name its time field `time`.")
+        found = windows(events.times, [events.table.columns[field] for field in by], seconds)
+        if not found.count:
+            raise BadInput(f"No event has both a time and {' and '.join(by)}. Give --by a field that is filled in.")
+        entities = Texts(events.entities.codes[found.first_rows], events.entities.values)
+        inside = np.flatnonzero(found.of_row >= 0)
+        events, of_event = events.take(inside), found.of_row[inside]
+        return cls(events, of_event, _window_cases(events.cases, of_event, found.count), found.starts, entities)
+
+    @property
+    def rows(self) -> int:
+        return len(self.cases.classes)
+
+    def take(self, rows: np.ndarray) -> "WindowPart":
+        if np.array_equal(rows, np.arange(self.rows)):
+            return self
+        place = np.full(self.rows, -1)
+        place[rows] = np.arange(len(rows))
+        inside = np.flatnonzero(place[self.of_event] >= 0)
+        entities = Texts(self.entities.codes[rows], self.entities.values)
+        of_event = place[self.of_event[inside]]
+        return WindowPart(self.events.take(inside), of_event, self.cases.take(rows), self.times[rows], entities)
+
+    def event_hits(self, rules: RuleSet) -> list[np.ndarray]:
+        return self.events.event_hits(rules)
+
+    def rows_hit(self, event_hit: np.ndarray) -> np.ndarray:
+        hit = np.zeros(self.rows, dtype=bool)
+        hit[self.of_event[event_hit]] = True
+        return hit
+
+    @property
+    def event_cases(self) -> Cases:
+        """Each event as part of its window's case."""
+        return replace(self.cases.take(self.of_event), weights=None)
+
+
+Part = EventPart | WindowPart
+
+
+def labelled(part: Part) -> Part:
+    return part.take(np.flatnonzero(part.cases.classes != UNLABELLED))
+
+
+def entities_of(table: Table, by: list[str]) -> Texts:
+    """One entity for each combination of these fields' values. Only telling them apart matters, so none is named."""
+    codes, count = combinations([key_codes(table.columns[field])[0] for field in by])
+    return Texts(codes.astype(np.int32), [str(code) for code in range(count)]) if len(by) > 1 else _named(table, by[0])
+
+
+def _named(table: Table, field: str) -> Texts:
+    return Texts(*key_codes(table.columns[field]))
+
+
+def _take(texts: Texts | None, rows: np.ndarray) -> Texts | None:
+    return texts and Texts(texts.codes[rows], texts.values)
+
+
+def _window_cases(cases: Cases, of_event: np.ndarray, count: int) -> Cases:
+    """A window with any attack in it is a case of its commonest attack class, and part of that attack's incident."""
+    classes = np.full(count, UNLABELLED)
+    classes[of_event[cases.classes == BENIGN]] = BENIGN
+    attacks = np.flatnonzero(cases.classes > BENIGN)
+    pairs, first, sizes = np.unique(
+        of_event[attacks] * len(cases.names) + cases.classes[attacks], return_index=True, return_counts=True
+    )
+    # Later assignments win, so the commonest comes last, and among equals the first by name.
+    order = np.lexsort((-pairs, sizes))
+    classes[pairs[order] // len(cases.names)] = pairs[order] % len(cases.names)
+    if cases.ids is None:
+        return Cases(classes, cases.names)
+    ids = -1 - np.arange(count)
+    ids[pairs[order] // len(cases.names)] = cases.ids[attacks[first[order]]]
+    return Cases(classes, cases.names, ids)

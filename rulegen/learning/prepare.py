@@ -1,0 +1,203 @@
+"""From the user's files to a dataset."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.core.features import feature_matrix
+from rulegen.core.names import plain_names
+from rulegen.core.progress import Progress, silent
+from rulegen.core.schemas import map_field, name_key, recognise
+from rulegen.core.table import Table
+from rulegen.data.cases import BENIGN, UNLABELLED, Cases
+from rulegen.data.derive import related_pairs
+from rulegen.data.events import event_entities, event_times
+from rulegen.data.guard import FieldChoice, choose_fields
+from rulegen.data.labels import find_field
+from rulegen.data.options import DEFAULTS
+from rulegen.data.profiles import load_target
+from rulegen.data.read import Data, Events, ReadOptions, read_events
+from rulegen.data.split import contradictions, row_keys, split
+from rulegen.learning.count_view import CountView, countable_fields
+from rulegen.learning.dataset import Dataset, sample_rows
+from rulegen.learning.item_view import MAX_ITEMS, ItemView
+from rulegen.learning.labelling import FieldLabels, IncidentLabels, Labels
+from rulegen.learning.parts import EventPart, Part, WindowPart, entities_of, labelled
+from rulegen.learning.settings import Settings
+from rulegen.learning.views import FieldView, View
+
+MAX_BACKGROUND_ROWS = 200_000
+
+
+def prepare(
+    data: Data,
+    settings: Settings,
+    *,
+    test: Data | None = None,
+    background: Data | None = None,
+    incidents: Data | None = None,
+    options: ReadOptions = DEFAULTS,
+    progress: Progress = silent,
+) -> Dataset:
+    labels = FieldLabels(settings) if incidents is None else IncidentLabels(incidents, settings, options)
+    options = replace(options, verbatim=(*options.verbatim, labels.field))
+    return _Preparation(data, settings, labels, options, progress).dataset(test, background)
+
+
+class _Preparation:
+    def __init__(
+        self, data: Data, settings: Settings, labels: Labels, options: ReadOptions, progress: Progress
+    ) -> None:
+        self.settings, self.labels, self.options = settings, labels, options
+        self.target = load_target(settings.target) if settings.target else None
+        self.events = read_events(data, options=options, progress=progress)
+        progress("Choosing fields", None)
+        self.schema = recognise(self.events.table.columns)
+        self.notes = list(self.events.notes)
+        self.plain = plain_names(self.events.table.columns)
+        self.by = [self._rule_field(field, "--by") for field in settings.by]
+
+    def dataset(self, test: Data | None, background: Data | None) -> Dataset:
+        events = self._events(self.events)
+        self.notes += self.labels.check(events.cases)
+        whole = self._rows(events)
+        if not (whole.cases.classes == BENIGN).any():
+            raise BadInput("Every window holds an attack, so none is benign. Use a shorter --window, or another --by.")
+        train, held_out, method = self._split(whole) if test is None else self._given_split(whole, test)
+        rows, cases = sample_rows(
+            train.cases, MAX_ITEMS // 2 if self.settings.item else len(self.plain), self.settings.seed
+        )
+        sample = train if cases is train.cases else replace(train.take(rows), cases=cases)
+        if sample.times is not None:
+            sample = sample.take(np.argsort(sample.times, kind="stable"))
+        fields, view = self._view(sample)
+        if test is not None:
+            _require_fields(held_out, fields, "--test")
+        events_view = view.events if isinstance(view, CountView) else view
+        return Dataset(
+            events=self.events,
+            schema=self.schema,
+            fields=fields,
+            derived=events_view.derived if isinstance(events_view, FieldView) else (),
+            view=view,
+            train=sample,
+            training_rows=train.rows,
+            test=held_out,
+            split=method,
+            unlabelled_rows=int(np.count_nonzero(events.cases.classes == UNLABELLED)),
+            background=None if background is None else self._background(background, fields),
+            notes=list(dict.fromkeys(self.notes + fields.notes)),
+            transactions=view.transactions(train) if isinstance(view, ItemView) and train.cases.ids is None else None,
+        )
+
+    def _rule_field(self, field: str, option: str) -> str:
+        """The data's name for a field that rules will name although it is no feature."""
+        found = find_field(self.events.table, field, option)
+        if name_key(found) == name_key(self.labels.field):
+            raise BadInput(f"{option} {field}: that is the label, which live events lack. Name another field.")
+        if self.target and self.settings.window and not map_field(found, self.schema, self.target):
+            raise BadInput(f"{option} {field} has no equivalent in {self.target.title}. Map it in a site profile.")
+        return found
+
+    def _events(self, events: Events, has_labels: bool = True) -> EventPart:
+        table, times = events.table, self._times(events.table)
+        unlabelled = Cases(np.full(table.rows, BENIGN), ("benign",))
+        cases = self.labels.cases(table, times, self.schema) if has_labels else unlabelled
+        by = [find_field(table, field, "--by") for field in self.by]
+        return EventPart(
+            events.arrow, cases, times, entities_of(table, by) if by else event_entities(table, self.schema)
+        )
+
+    def _times(self, table: Table) -> np.ndarray | None:
+        try:
+            return event_times(table, self.schema, self.options)
+        except BadInput as error:
+            if self.settings.window or isinstance(self.labels, IncidentLabels):
+                raise
+            if self.settings.split != "random":
+                raise BadInput(f"{error} Or go without times: --split random.") from error
+            self.notes.append(f"Times are not used. {error}")
+            return None
+
+    def _rows(self, events: EventPart) -> Part:
+        if not self.settings.seconds:
+            return events
+        part = WindowPart.of(
+            events, [find_field(events.table, field, "--by") for field in self.by], self.settings.seconds
+        )
+        if outside := events.rows - part.events.rows:
+            self.notes.append(f"{outside:,} events lack a time or {' or '.join(self.by)}, and are in no window.")
+        return part
+
+    def _split(self, whole: Part) -> tuple[Part, Part, str]:
+        keys = np.arange(whole.rows, dtype=np.uint64)
+        if isinstance(whole, EventPart):
+            keys = row_keys(feature_matrix(self._fields(whole).features, whole.table))
+            if whole.cases.ids is None and (contradicted := contradictions(keys, whole.cases)):
+                self.notes.append(
+                    f"{contradicted:,} rows have a twin with the opposite label on the fields learned from, "
+                    "so no rule can get all of them right."
+                )
+        parts = split(whole.cases, times=whole.times, duplicates=keys, how=self.settings.split, seed=self.settings.seed)
+        self.notes += parts.notes
+        return whole.take(parts.train), whole.take(parts.test), parts.method
+
+    def _given_split(self, whole: Part, test: Data) -> tuple[Part, Part, str]:
+        events = read_events(test, options=self.options)
+        self.notes += events.notes
+        train, held_out = labelled(whole), labelled(self._rows(self._events(events)))
+        # The test data may bring classes of its own.
+        train = replace(train, cases=replace(train.cases, names=held_out.cases.names))
+        return train, held_out, f"Measured on {', '.join(events.sources)}."
+
+    def _fields(self, events: EventPart) -> FieldChoice:
+        settings = self.settings
+        return choose_fields(
+            events.table,
+            events.cases,
+            self.schema,
+            label=self.labels.field,
+            use=settings.use,
+            ignore=settings.ignore,
+            target=self.target,
+            barred=self.labels.barred | dict.fromkeys(self.by, "the entity"),
+        )
+
+    def _view(self, train: Part) -> tuple[FieldChoice, View]:
+        settings, by = self.settings, tuple(self.plain[field] for field in self.by)
+        named = dict(zip(by, self.by, strict=True))
+        if isinstance(train, WindowPart) and settings.item:
+            item = self._rule_field(settings.item, "--item")
+            if item in self.by or item in self.labels.barred:
+                raise BadInput(f"--item {item} is the entity. Give it the field that says what happened.")
+            named[self.plain[item]] = item
+            left_out = {name: "not the --item" for name in self.plain if name not in named.values()}
+            return FieldChoice((), named, left_out, []), ItemView.of(train, self.plain[item], by, settings.seconds)
+        fields = self._fields(train.events)
+        view = FieldView(fields.features, tuple(related_pairs(fields.features, self.schema)) if settings.derive else ())
+        if not isinstance(train, WindowPart):
+            return fields, view
+        ignored = [name for name, reason in fields.left_out.items() if "--ignore" in reason]
+        counted = countable_fields(train.events.table, self.schema, self.target, self.by + ignored)
+        fields = replace(fields, source_names=fields.source_names | named | counted, notes=[])
+        return fields, CountView.of(train, view, list(counted), by, settings.seconds, settings.seed)
+
+    def _background(self, data: Data, fields: FieldChoice) -> Part:
+        part = self._rows(self._events(read_events(data, options=self.options), has_labels=False))
+        _require_fields(part, fields, "--background")
+        return part.take(
+            np.sort(np.random.default_rng(self.settings.seed).permutation(part.rows)[:MAX_BACKGROUND_ROWS])
+        )
+
+
+def _require_fields(part: Part, fields: FieldChoice, option: str) -> None:
+    """A few may be absent, as JSON logs leave out fields that are never set."""
+    absent = [source for name, source in fields.source_names.items() if part.events.table.get(name) is None]
+    if 2 * len(absent) > len(fields.source_names):
+        raise BadInput(
+            f"The {option} data lacks most fields of the training data ({', '.join(absent[:5])}). "
+            "Give it events in the same format."
+        )
+    if not part.rows:
+        raise BadInput(f"The {option} data has no labelled rows. Check its labels.")
