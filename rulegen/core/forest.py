@@ -47,13 +47,17 @@ class Forest:
             scores[start : start + _CHUNK_ROWS] = self.attack_share[leaves].cumsum(axis=0)[-1] / len(self.roots)
         return scores
 
+    def goes_inside(self, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Whether each value, from `tree_input`, passes its node's test."""
+        return (values > self.low[nodes]) & (values <= self.high[nodes])
+
     def _leaves(self, rows: np.ndarray) -> np.ndarray:
         """(trees, rows): the leaf that each row reaches."""
         cells, row_starts = rows.ravel(), np.arange(len(rows)) * rows.shape[1]
         nodes = np.repeat(self.roots.astype(np.intp)[:, None], len(rows), axis=1)
         while True:
             value = cells[row_starts + self.feature[nodes]]
-            following = np.where((value > self.low[nodes]) & (value <= self.high[nodes]), self.inside[nodes], nodes + 1)
+            following = np.where(self.goes_inside(nodes, value), self.inside[nodes], nodes + 1)
             if np.array_equal(following, nodes):
                 return nodes
             nodes = following

@@ -1,0 +1,1 @@
+"""Why a detector raised an alert, after EXP-SEC."""

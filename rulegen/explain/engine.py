@@ -1,0 +1,220 @@
+"""Which features, groups and earlier inputs made a detector raise each alert."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.core.features import Feature
+from rulegen.core.forest import Forest
+from rulegen.core.model import Model
+from rulegen.explain.batch import Quality, schedule
+from rulegen.explain.detectors import Detector, as_detector
+from rulegen.explain.fit import FOLDS, fit
+from rulegen.explain.forest_probes import ForestProbes
+from rulegen.explain.groups import membership
+from rulegen.explain.history import History, relevant_window, window_score
+from rulegen.explain.sampling import WORD, canonical_bytes, donor_windows, draw_donors, draw_mask, unpack
+
+_CELLS_PER_CALL = 2**22  # bounds the probes held in memory
+_COMMON_PAIRS = 16  # the probes on which alerts are compared
+_MOST_COLUMNS = 1024  # of the linear model; in a longer window, neighbouring steps are replaced together
+
+
+@dataclass(frozen=True)
+class ExplainSettings:
+    samples: int = 5120  # rounded down to a multiple of 640
+    reduced_samples: int = 640
+    lasso_share: float = 0.5  # Eq. 6's alpha: 1 is the lasso, 0 the group lasso
+    adaptive: bool = True  # without it, and with disjoint groups, the model is xNIDS's sparse group lasso
+    window_tolerance: float = 0.05  # the share of its score that a shorter window may lose or gain
+
+    def __post_init__(self) -> None:
+        if not 0 < self.reduced_samples <= self.samples:
+            raise BadInput("`reduced_samples` must be above 0 and at most `samples`.")
+        if not (0 <= self.lasso_share <= 1 and 0 <= self.window_tolerance <= 1):
+            raise BadInput("`lasso_share` and `window_tolerance` must be between 0 and 1.")
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    score: float
+    weights: np.ndarray  # per feature: how much its value, in place of a benign one, adds to the score
+    group_weights: dict[str, float]  # the groups in use, largest first; they add up to the sum of `weights`
+    fidelity: float  # the share of the variance of the scores of fresh samples that the weights explain
+    quality: Quality  # where it is shared, all but the score is that of a like alert
+    samples: int
+    history: History | None = None
+
+
+class Explainer:
+    def __init__(
+        self,
+        detector: Any,
+        features: Sequence[Feature],
+        reference: np.ndarray,
+        groups: Mapping[str, Sequence[str]],
+        key: bytes,
+        settings: ExplainSettings | None = None,
+        stand_in: Detector | None = None,
+    ) -> None:
+        """`detector` is anything that `as_detector` takes, and `reference` holds benign rows of the feature matrix.
+
+        A feature in no group is a group of its own. `stand_in` is a cheap imitation of the detector for the window
+        search, such as a surrogate tree.
+        """
+        self.features, self.settings = tuple(features), settings or ExplainSettings()
+        self.detector, self._stand_in, self._key = as_detector(detector), stand_in, key
+        self.reference = self._rows(reference, "reference rows")
+        if not len(self.reference):
+            raise BadInput("There are no benign reference rows to compare alerts with. Give some benign events.")
+        if not key:
+            raise BadInput("The site key is empty, so anyone could predict the probes. Give a secret key.")
+        self._group_names, self._members = membership(groups, [feature.name for feature in self.features])
+        words = sum(_words(self.settings.samples))
+        self._donors = draw_donors(key, self.reference, words * WORD)
+        self._forest = ForestProbes(detector, self._donors, words) if isinstance(detector, Forest) else None
+        self._constant = np.where((self._donors == self._donors[0]).all(axis=0), self._donors[0], np.nan)
+        self._never_present = np.isnan(self._donors).all(axis=0)
+
+    @classmethod
+    def of_model(
+        cls, model: Model, groups: Mapping[str, Sequence[str]], key: bytes, settings: ExplainSettings | None = None
+    ) -> Explainer:
+        return cls(model.forest, model.features, model.reference, groups, key, settings)
+
+    def explain(
+        self, values: np.ndarray, time_budget: float | None = None, earlier: Sequence[np.ndarray] | None = None
+    ) -> list[Attribution]:
+        """One attribution for each row of (alerts, features).
+
+        `earlier` holds each alert's (inputs before it, features), oldest first, for a detector with history.
+        `time_budget` is in seconds. No alert is skipped to keep it, so many unlike alerts can overrun a short one.
+        """
+        deadline = time.perf_counter() + (np.inf if time_budget is None else time_budget)
+        inputs = self._inputs(self._rows(values, "alerts"), earlier)
+        first_seen: dict[bytes, int] = {}
+        originals = [first_seen.setdefault(canonical_bytes(steps), row) for row, steps in enumerate(inputs)]
+        distinct = list(first_seen.values())
+        scores = dict(zip(distinct, self._scores([inputs[row] for row in distinct])))
+        found: dict[int, Attribution] = {}
+        plan = schedule(distinct, deadline, lambda rows: self._responses([inputs[row] for row in rows]))
+        for row, quality, followers in plan:
+            found[row] = self._attribute(inputs[row], scores[row], quality)
+            found.update({other: replace(found[row], score=scores[other], quality="shared") for other in followers})
+        return [found[row] for row in originals]
+
+    def _rows(self, values: np.ndarray, what: str) -> np.ndarray:
+        rows = np.asarray(values, dtype=float)
+        if rows.ndim != 2 or rows.shape[1] != len(self.features):
+            raise BadInput(f"The {what} have shape {rows.shape}. Give one row of {len(self.features)} features each.")
+        return rows
+
+    def _inputs(self, alerts: np.ndarray, earlier: Sequence[np.ndarray] | None) -> list[np.ndarray]:
+        """Per alert, the (steps, features) that the detector can see."""
+        if earlier is None or self.detector.steps == 1:
+            return list(alerts[:, None])
+        if len(earlier) != len(alerts):
+            raise BadInput(f"There are {len(alerts)} alerts but {len(earlier)} histories. Give one for each alert.")
+        return [
+            np.vstack([self._rows(before, "earlier inputs"), alert])[-(self.detector.steps or 0) :]
+            for before, alert in zip(earlier, alerts)
+        ]
+
+    def _scores(self, inputs: list[np.ndarray]) -> list[float]:
+        if inputs and self.detector.steps == 1:
+            return self.detector.score(np.array(inputs)).tolist()
+        return [window_score(self.detector, steps, self._donors) for steps in inputs]
+
+    def _attribute(self, inputs: np.ndarray, score: float, quality: Quality) -> Attribution:
+        settings, window = self.settings, inputs
+        if len(inputs) > 1:
+            window = relevant_window(self.detector, self._stand_in, inputs, self._donors, settings.window_tolerance)
+        spans = _spans(*window.shape)
+        span_count = spans[-1] + 1
+        fitted, fresh = _words(settings.samples if quality == "full" else settings.reduced_samples)
+        mask = draw_mask(self._key, canonical_bytes(window), span_count * len(self.features), fitted + fresh)
+        bits = unpack(mask)
+        if self._forest:
+            answers = self._forest.score(window[0], mask)
+        else:
+            answers = self._probe(window[None], bits.T.reshape(-1, span_count, len(self.features)), spans)[0]
+
+        columns = np.flatnonzero(self._can_matter(window, spans))
+        members = np.kron(np.eye(span_count), self._members) if span_count > 1 else self._members
+        design, pairs = 1 - 2 * bits[columns].astype(np.float32), fitted * WORD
+        # On complementary probes, the regression of scores on masks is that of each pair's difference.
+        difference = answers[0, :pairs] - answers[1, :pairs]
+        model = fit(design[:, :pairs], difference, members[:, columns], settings.lasso_share, settings.adaptive)
+        predicted = answers[:, :pairs].mean() + np.outer([0.5, -0.5], model.weights @ design[:, pairs:])
+
+        weights = np.zeros(len(bits))
+        weights[columns] = model.weights
+        steps_in_span = np.bincount(spans)[spans, None]
+        step_weights = weights.reshape(span_count, -1)[spans] / steps_in_span
+        step_groups = model.group_weights.reshape(span_count, -1)[spans] / steps_in_span
+        history = None
+        if self.detector.steps != 1:
+            history = History(len(window), step_weights, tuple(map(self._named, step_groups)))
+        totals = step_weights.sum(axis=0), self._named(step_groups.sum(axis=0))
+        return Attribution(score, *totals, _fidelity(answers[:, pairs:], predicted), quality, 2 * pairs, history)
+
+    def _can_matter(self, window: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """(spans, features): false where no probe would change what the detector reads."""
+        varies = (window != self._constant) & ~(np.isnan(window) & self._never_present)
+        if self._forest:
+            return varies & self._forest.features_read
+        return np.logical_or.reduceat(varies, np.flatnonzero(np.diff(spans, prepend=-1)))
+
+    def _probe(self, windows: np.ndarray, replaced: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """(windows, 2, pairs) scores. `replaced` is (pairs, spans, features)."""
+        count, length, features = windows.shape
+        steps, pairs = self.detector.steps or length, len(replaced)
+        scores = np.empty((count * pairs, 2))
+        per_call = max(1, _CELLS_PER_CALL // (steps * features))
+        for start in range(0, count * pairs, per_call):
+            window, pair = np.divmod(np.arange(start, min(start + per_call, count * pairs)), pairs)
+            taken = replaced[pair][:, spans].astype(bool)
+            for side, kept in enumerate((~taken, taken)):
+                probes = donor_windows(self._donors, pair, steps)
+                np.copyto(probes[:, -length:], windows[window], where=kept)
+                scores[start : start + per_call, side] = self.detector.score(probes)
+        return scores.reshape(count, pairs, 2).transpose(0, 2, 1)
+
+    def _responses(self, inputs: list[np.ndarray]) -> np.ndarray:
+        """The detector's answers when the same features of each alert are replaced."""
+        responses = np.empty((len(inputs), 2 * _COMMON_PAIRS))
+        lengths = np.array([len(steps) for steps in inputs])
+        for length in np.unique(lengths):
+            rows, spans = np.flatnonzero(lengths == length), _spans(length, len(self.features))
+            bits = unpack(draw_mask(self._key, b"", (spans[-1] + 1) * len(self.features), 1))[:, :_COMMON_PAIRS]
+            replaced = bits.T.reshape(_COMMON_PAIRS, -1, len(self.features))
+            windows = np.array([inputs[row] for row in rows])
+            responses[rows] = self._probe(windows, replaced, spans).reshape(len(rows), -1)
+        return responses
+
+    def _named(self, group_weights: np.ndarray) -> dict[str, float]:
+        order = np.argsort(-group_weights, kind="stable")
+        return {self._group_names[group]: float(group_weights[group]) for group in order if group_weights[group]}
+
+
+def _words(samples: int) -> tuple[int, int]:
+    """How many words of pairs are fitted, and how many more measure fidelity."""
+    per_fold = max(1, samples // (2 * WORD * FOLDS))
+    return FOLDS * per_fold, -(-per_fold // 2)
+
+
+def _spans(steps: int, features: int) -> np.ndarray:
+    """Per step, the run of steps that it is replaced with. The alert's own is always alone."""
+    earlier = min(steps - 1, max(1, _MOST_COLUMNS // features - 1))
+    return np.append(np.arange(steps - 1) * earlier // max(steps - 1, 1), earlier)
+
+
+def _fidelity(answers: np.ndarray, predicted: np.ndarray) -> float:
+    spread = answers.var()
+    return float(max(0.0, 1 - ((answers - predicted) ** 2).mean() / spread)) if spread > 1e-24 else 0.0

@@ -1,0 +1,75 @@
+"""A sparse linear model of a detector's answers: adaptive weights, a cross-validated penalty, then ASGL-O."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulegen.explain.solver import solve
+
+FOLDS = 5
+_RIDGE = 0.01
+_PENALTIES = np.geomspace(0.3, 1e-4, 8)[:, None]  # as shares of one that leaves nothing
+_RANKING_STEPS = 8  # enough to rank penalties, as random masks are nearly orthogonal
+_FINAL_STEPS = 160
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    weights: np.ndarray  # per column
+    group_weights: np.ndarray  # each group's part of its columns' weights
+
+
+def fit(design: np.ndarray, response: np.ndarray, members: np.ndarray, lasso_share: float, adaptive: bool) -> Fit:
+    """`design` is (columns, samples) of -1 and 1. `members` is (groups, columns). There is no intercept."""
+    weights, size = np.zeros(len(design)), np.abs(response).max()
+    if not len(design) or size < 1e-12:
+        return Fit(weights, np.zeros(len(members)))
+    folds = design.reshape(len(design), FOLDS, -1).transpose(1, 0, 2)
+    answers = (response / size).reshape(FOLDS, 1, -1)
+    held_gram = np.array([fold @ fold.T for fold in folds], dtype=float) / folds.shape[2]
+    held_target = (answers.astype(design.dtype) @ folds.transpose(0, 2, 1)).astype(float) / folds.shape[2]
+    gram, target = _leave_each_out(held_gram), _leave_each_out(held_target)
+
+    # Each fold has its own adaptive weights: those of all samples would have seen the fold that judges them.
+    lasso, group = _penalty_weights(gram, target, members, adaptive)
+    penalties = _PENALTIES * np.abs(target[-1] / lasso[-1]).max()
+    lasso, group = lasso_share * penalties * lasso, (1 - lasso_share) * penalties * group
+    tried = solve(gram[:-1], target[:-1], members, lasso[:-1], group[:-1], max_steps=_RANKING_STEPS).coefficients
+    errors = ((tried @ held_gram - 2 * held_target) * tried).sum(axis=2) + (answers**2).mean(axis=2)
+    chosen = [_strongest_adequate(errors)]
+
+    solution = solve(gram[-1], target[-1], members, lasso[-1, chosen], group[-1, chosen], max_steps=_FINAL_STEPS)
+    kept, scales = np.flatnonzero(solution.coefficients[0]), solution.scales[0]
+    # The penalty only selects. Its shrinkage would rank a feature by the size of its groups.
+    weights[kept] = size * _ridge(gram[-1][np.ix_(kept, kept)], target[-1][:, kept], _RIDGE**3)[0]
+    return Fit(weights, scales * (members[:, kept] @ (weights[kept] / (scales @ members[:, kept]))))
+
+
+def _leave_each_out(per_fold: np.ndarray) -> np.ndarray:
+    """The mean without each fold, and last the mean of all."""
+    total = per_fold.sum(axis=0, keepdims=True)
+    return np.concatenate([(total - per_fold) / (FOLDS - 1), total / FOLDS])
+
+
+def _ridge(gram: np.ndarray, target: np.ndarray, strength: float) -> np.ndarray:
+    return np.linalg.solve(gram + strength * np.eye(gram.shape[-1]), target.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
+def _penalty_weights(
+    gram: np.ndarray, target: np.ndarray, members: np.ndarray, adaptive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Eq. 6's `w` per column, and `sqrt(p) v` per group."""
+    root_sizes = np.sqrt(members.sum(axis=1))
+    if not adaptive:
+        return np.ones_like(target), np.tile(root_sizes, (len(target), 1, 1))
+    first = np.abs(_ridge(gram, target, _RIDGE)) + 1e-9
+    return 1 / first, root_sizes / np.sqrt(first**2 @ members.T + 1e-18)
+
+
+def _strongest_adequate(errors: np.ndarray) -> int:
+    """The first penalty whose error is within one standard error of the least. `errors` is (folds, penalties)."""
+    means = errors.mean(axis=0)
+    best = means.argmin()
+    return int(np.argmax(means <= means[best] + errors[:, best].std(ddof=1) / np.sqrt(FOLDS)))
