@@ -13,6 +13,7 @@ from rulegen.rules.counts import count_hits
 from rulegen.rules.words import in_symbols
 from rulegen.rules.write import LearnedRule
 
+BACKUP = "added as a backup, on other fields, for attacks that other rules catch in training"
 NOTABLE_SHARE = 0.2  # of another class, for a rule to be said to catch it too
 
 
@@ -27,7 +28,7 @@ def learned_rule(rule: SelectedRule, dataset: Dataset) -> LearnedRule:
         attack=training.class_names[rule.attack],
         method=rule.origin.method if rule.origin else SEARCH,
         proposed=in_symbols(as_condition(rule.origin.tests, features)) if rule.origin else None,
-        changes=changes(rule.origin.tests, rule.tests, features) if rule.origin else [],
+        changes=changes(rule.origin.tests, rule.tests, features) if rule.origin else [BACKUP] * rule.is_backup,
         precision=float(tally.caught[1:].sum() / tally.caught.sum()),
         training_cases=round(tally.caught[1:].sum()),
         also_catches=[

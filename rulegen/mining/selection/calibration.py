@@ -39,7 +39,8 @@ class _Rung:
 
 
 def calibrate(problem: Problem) -> Calibration:
-    fold_of_case = _folds(problem.tally.classes)
+    # Runs of neighbouring cases stay together, as events are in time order and neighbours are alike.
+    fold_of_case = problem.tally.blocks(FOLDS * BLOCKS_PER_FOLD) % FOLDS
     sides = np.unique(fold_of_case * 2 + (problem.tally.classes > BENIGN))
     if problem.allowance == np.inf or len(sides) < 2 * FOLDS:
         return Calibration(Caution(), None, [])
@@ -53,16 +54,6 @@ def calibrate(problem: Problem) -> Calibration:
         rung = next(rung for rung in rungs if HELPS * rung.false_hits <= fewest)
         caution = rung.caution
     return Calibration(caution, rung.false_hits / problem.tally.class_totals[BENIGN], rung.drafts)
-
-
-def _folds(classes: np.ndarray) -> np.ndarray:
-    """Runs of neighbouring cases stay together, as events are in time order and neighbours are alike."""
-    folds = np.zeros(len(classes), dtype=np.int64)
-    for label in np.unique(classes):
-        members = np.flatnonzero(classes == label)
-        blocks = min(FOLDS * BLOCKS_PER_FOLD, len(members))
-        folds[members] = np.arange(len(members)) * blocks // len(members) % FOLDS
-    return folds
 
 
 class _Fold:

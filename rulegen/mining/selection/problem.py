@@ -1,5 +1,6 @@
 """What the selector is asked for, and how wary of false hits its search is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -102,8 +103,8 @@ class Problem:
         price = max(PRICE, PRICE_PER_ATTACK * np.count_nonzero(self.sample.classes))
         return Goal(max_conditions or self.limits.max_conditions, price + risk, caution.false_cost)
 
-    def search(self, sample: Sample, caution: Caution, share: float = 1.0) -> Search:
-        """`share` is how much of the blends' weight falls on the sample's attacks."""
+    def search(self, sample: Sample, caution: Caution, share: float = 1.0, barred: Sequence[int] = ()) -> Search:
+        """`share` of the blends' weight falls on the sample's attacks. No rule tests a `barred` feature."""
         if self.preferences.broad:
             sample = sample.with_rows_as_cases(BREADTH_WEIGHT)
         if caution.blends:
@@ -111,7 +112,9 @@ class Problem:
             sample = sample.avoiding(blends, BLEND_WEIGHT * self.measurable_allowance * share)
         if self._background is not None:
             sample = sample.avoiding(self._background, BACKGROUND_WEIGHT / caution.false_cost)
-        return Search(sample, self.binning, self.preferences.tolls(self.binning), self.limits.max_tests, self.seed)
+        tolls = self.preferences.tolls(self.binning)
+        tolls[self.binning.slots[1:][list(barred)] - 1] = 1e12
+        return Search(sample, self.binning, tolls, self.limits.max_tests, self.seed)
 
     @cached_property
     def _background(self) -> np.ndarray | None:

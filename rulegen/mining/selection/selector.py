@@ -10,6 +10,7 @@ import numpy as np
 from rulegen.core.progress import Progress, silent
 from rulegen.mining.candidates import Candidate, Test, is_absence
 from rulegen.mining.selection.as_proposed import pick_as_proposed
+from rulegen.mining.selection.backups import backups
 from rulegen.mining.selection.calibration import Calibration, calibrate
 from rulegen.mining.selection.per_class import protect_classes, separate_classes
 from rulegen.mining.selection.problem import Caution, Problem
@@ -26,6 +27,7 @@ class SelectedRule:
     tests: tuple[Test, ...]
     attack: int  # the class that it mainly catches
     origin: Candidate | None  # None where the search grew it
+    is_backup: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Selector:
         caution, found = self._within_allowance(caution, protected, pool)
 
         rules = _finished(problem, caution, found.rules)
+        rules += [in_reading_order(problem, rule) for rule in backups(problem, rules)]
         progress(STAGE, 1.0)
         return Selection(_named(problem, rules), why_low, self.calibration.fpr)
 
@@ -137,7 +140,11 @@ def _named(problem: Problem, rules: list[Draft]) -> list[SelectedRule]:
         hit = tally.cases(rule.tests)
         attack = tally.main_class(hit)
         named.append(
-            (attack, -tally.by_class(hit)[attack], SelectedRule(rule.tests, attack, _credited(rule, hit, problem)))
+            (
+                attack,
+                -tally.by_class(hit)[attack],
+                SelectedRule(rule.tests, attack, _credited(rule, hit, problem), rule.is_backup),
+            )
         )
     return [rule for *_, rule in sorted(named, key=lambda entry: entry[:2])]
 

@@ -47,6 +47,14 @@ class Tally:
     def by_class(self, hit: np.ndarray) -> np.ndarray:
         return np.bincount(self.classes[hit], self.weights[hit], len(self.training.class_names))
 
+    def blocks(self, count: int) -> np.ndarray:
+        """Each class cut into this many runs of neighbouring cases, or into single cases if it has fewer."""
+        blocks = np.zeros(len(self.classes), dtype=np.int64)
+        for label in np.unique(self.classes):
+            members = np.flatnonzero(self.classes == label)
+            blocks[members] = np.arange(len(members)) * min(count, len(members)) // len(members)
+        return blocks
+
     def main_class(self, hit: np.ndarray) -> int:
         return 1 + int(np.argmax(self.by_class(hit)[1:]))
 

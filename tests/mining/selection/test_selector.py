@@ -153,3 +153,16 @@ def test_smaller_sets_are_smaller_and_worse():
     errors = [sum(tally.errors(tally.any_hit(rules))) for rules in selector.smaller_sets(selector.select([]))]
     assert len(errors) > 4
     assert errors[0] > 1.5 * errors[-1]
+
+
+@pytest.mark.parametrize("drifts", [True, False])
+def test_backups_are_added_only_where_attacks_drift(drifts):
+    random = np.random.default_rng(0)
+    attack = np.arange(6000) >= 3000
+    values = random.random((6000, 3))
+    # One field is the shortest rule. Where it drifts, the last attacks come close to benign values.
+    values[attack, 0] = np.geomspace(1e9, 20, 3000) if drifts else 100
+    values[attack, 1:] = 0.995 + 0.005 * values[attack, 1:]
+    rules = select(training_set(values, attack)).rules
+    backups = [{test.feature for test in rule.tests} for rule in rules if rule.is_backup]
+    assert backups == [{1, 2}] * drifts
