@@ -14,7 +14,7 @@ from rulegen.mining.selection.thresholds import place_thresholds
 
 STRETCHES = 3
 LEAST_ROOM = 6
-PRICE_PER_ATTACK = 0.001  # only rules for many attacks are worth having twice
+PRICE_PER_ATTACK = 0.006  # only rules for many attacks are worth having twice
 FALSE_COST = 300.0  # a second catch is worth a small part of a first
 LEAST_GAIN = 5.0  # errors
 WORK_SHARE = 0.03

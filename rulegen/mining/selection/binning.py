@@ -8,6 +8,7 @@ from rulegen.core.features import Feature
 from rulegen.mining.training import TrainingSet
 
 MAX_BINS = 255
+CLEAN_RUNS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Binning:
 def choose_bins(training: TrainingSet) -> Binning:
     shares = _row_shares(training.classes)
     cuts = tuple(
-        _cuts(training.values[:, index], shares) if feature.is_ordered else np.empty(0)
+        _cuts(training.values[:, index], shares, training.is_attack) if feature.is_ordered else np.empty(0)
         for index, feature in enumerate(training.features)
     )
     counts = [len(own) + len(feature.levels) + 1 for own, feature in zip(cuts, training.features, strict=True)]
@@ -50,7 +51,7 @@ def _row_shares(classes: np.ndarray) -> np.ndarray:
     return (class_shares / np.maximum(sizes, 1))[classes]
 
 
-def _cuts(column: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _cuts(column: np.ndarray, shares: np.ndarray, is_attack: np.ndarray) -> np.ndarray:
     """Like quantiles, but frequent values get bins of their own first: protocols and tools leave exact sizes."""
     present = ~np.isnan(column)
     distinct, position = np.unique(column[present], return_inverse=True)
@@ -58,9 +59,19 @@ def _cuts(column: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return distinct[:-1]
     mass = np.bincount(position, shares[present]) ** 1.5
     pull = np.maximum(mass[:-1], mass[1:])
+    pull[_clean_edges(position, shares[present], is_attack[present])] = pull.sum()
     # Find the pull that earns one cut, given that no gap can take more than one.
     ranked = np.sort(pull)[::-1]
     steps = np.cumsum(ranked[::-1])[::-1][: MAX_BINS - 1] / np.arange(MAX_BINS - 1, 0, -1)
     step = steps[np.argmax(ranked[: MAX_BINS - 1] <= steps)]
     filled = np.floor(np.cumsum(np.minimum(pull / step, 1.0)) + 0.5)
     return distinct[:-1][np.diff(filled, prepend=0) > 0][: MAX_BINS - 1]
+
+
+def _clean_edges(position: np.ndarray, shares: np.ndarray, is_attack: np.ndarray) -> np.ndarray:
+    """The gaps on both sides of the heaviest runs of values that only attacks have, or only benign rows."""
+    side = np.sign(np.bincount(position, is_attack)) - np.sign(np.bincount(position, ~is_attack))
+    starts = np.flatnonzero(np.diff(side, prepend=2))
+    heaviest = np.argsort(-np.add.reduceat(np.bincount(position, shares) * np.abs(side), starts))[:CLEAN_RUNS]
+    edges = np.append(starts[heaviest], np.append(starts, len(side))[heaviest + 1]) - 1
+    return edges[(edges >= 0) & (edges < len(side) - 1)]

@@ -80,3 +80,10 @@ def test_a_rounded_threshold_stays_in_its_gap():
         low = random.normal() * 10.0 ** random.integers(-9, 12)
         high = max(low + abs(low) * 10.0 ** random.integers(-16, 3), np.nextafter(low, np.inf))
         assert low <= round_between(low, high, whole=False, unit=10.0 ** random.integers(-9, 3)) < high
+
+
+def test_a_clean_gap_between_attacks_and_benign_rows_is_always_cut():
+    column = np.random.default_rng(0).random(20_000)
+    attack = column > 0.61234
+    bins = choose_bins(training_set(column[:, None], attack)).apply(column[:, None])[:, 0]
+    assert bins[~attack].max() < bins[attack].min()
