@@ -71,13 +71,17 @@ class Elasticsearch(Cluster):
         import elasticsearch
         from elastic_transport.client_utils import url_to_node_config
 
+        class FastJson(elasticsearch.JsonSerializer):
+            def json_loads(self, data: bytes) -> Any:
+                return orjson.loads(data)
+
         return elasticsearch.Elasticsearch(
             [url_to_node_config(self.url, use_default_ports_for_scheme=True)],
             api_key=api_key,
             basic_auth=login,
             request_timeout=timeout,
             max_retries=0,
-            serializer=elasticsearch.serializer.OrjsonSerializer(),
+            serializer=FastJson(),
             **tls,
         )
 
@@ -114,7 +118,8 @@ class OpenSearch(Cluster):
         import opensearchpy
 
         class FastJson(opensearchpy.JSONSerializer):
-            loads = staticmethod(orjson.loads)
+            def loads(self, s: str) -> Any:
+                return orjson.loads(s)
 
         return opensearchpy.OpenSearch(
             self.url,

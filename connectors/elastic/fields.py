@@ -61,7 +61,8 @@ def bucket_key(bucket: Json) -> str:
 
 
 def _questions(name: str, mapped: Mapped) -> Json:
-    field, asked = {"field": name}, {}
+    field = {"field": name}
+    asked: Json = {}
     numeric = NUMBER_TYPES.issuperset(mapped.types)
     if mapped.aggregatable and numeric:
         asked |= {"range": {"stats": field}, "median": {"percentiles": {**field, "percents": [50]}}}

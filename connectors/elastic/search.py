@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 PAGE_SIZE = 10_000  # the most that a server allows by default
 MOST_SLICES = 4
-_ANSWER = "pit_id,timed_out,terminated_early,_shards,_clusters,hits.total,hits.hits.sort,hits.hits._source"
+_ANSWER = "pit_id,timed_out,_shards,_clusters,hits.total,hits.hits.sort,hits.hits._source"
 
 
 def scope_query(scope: Scope) -> Json:
@@ -122,7 +122,7 @@ def _refuse_partial(cluster: Cluster, answer: Json) -> None:
     if lost:
         reasons = [str(failure.get("reason", {}).get("reason")) for failure in shards.get("failures", [])]
         cause = ": ".join([f"{lost} of {shards['total']} shards failed", *reasons[:1]])
-    elif answer.get("timed_out") or answer.get("terminated_early"):
+    elif answer.get("timed_out"):
         cause = "the search ran out of time"
     elif clusters.get("successful", 0) < clusters.get("total", 0):
         cause = "a remote cluster did not answer"

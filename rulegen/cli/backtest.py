@@ -1,6 +1,7 @@
 """`rulegen backtest`."""
 
 import json
+from dataclasses import asdict
 
 import click
 
@@ -26,6 +27,8 @@ from rulegen.data.options import ReadOptions
     "--fail-over", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 above it: fpr=0.001, alerts-per-day=5."
 )
 @click.option("--fail-under", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 below it: recall=0.9, hits=1.")
+@click.option("--local", is_flag=True, help="Read a SIEM's events and count here, which also counts alerts.")
+@click.option("--compare-local", is_flag=True, help="Compare a SIEM's hits with local ones. Exit 1 if any differ.")
 @skip_unsupported_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @options.read_options
@@ -42,11 +45,13 @@ def command(
     hits: str | None,
     fail_over: tuple[str, ...],
     fail_under: tuple[str, ...],
+    local: bool,
+    compare_local: bool,
     skip_unsupported: bool,
     as_json: bool,
     read_options: ReadOptions,
 ) -> int:
-    """Run RULES (a pack, a Sigma file or a folder of them) over DATA (files, folders or -).
+    """Run RULES (a pack, a Sigma file or a folder of them) over DATA (files, folders, - or siem://PROFILE/INDEX).
 
     Every rule sees every event: a rule's logsource selects no events, and only says whose field names it uses.
     """
@@ -56,6 +61,13 @@ def command(
 
     gates = [*(Gate.parse("over", text) for text in fail_over), *(Gate.parse("under", text) for text in fail_under)]
     with progress_bars() as progress:
+        comparison = None
+        if compare_local:
+            from rulegen.siem.counting import compare
+
+            comparison = compare.compare_local(
+                rules, data, skip_unsupported=skip_unsupported, options=read_options, progress=progress
+            )
         result = backtest(
             rules,
             data,
@@ -69,9 +81,17 @@ def command(
             hits=hits,
             gates=gates,
             skip_unsupported=skip_unsupported,
+            local=local,
             options=read_options,
             progress=progress,
         )
     warn(result.warnings, result.skipped, result.notes)
-    click.echo(json.dumps(result.as_dict(), indent=2) if as_json else backtest_text(result))
-    return 0 if result.passed else FAILED_GATE
+    document, text = result.as_dict(), backtest_text(result)
+    if comparison:
+        from rulegen.report.comparison_text import comparison_text
+
+        warn((), comparison.skipped)
+        document["comparison"] = {"agrees": comparison.agrees, **asdict(comparison)}
+        text += f"\n\n{comparison_text(comparison)}"
+    click.echo(json.dumps(document, indent=2) if as_json else text)
+    return 0 if result.passed and (comparison is None or comparison.agrees) else FAILED_GATE

@@ -15,7 +15,7 @@ from rulegen.core.errors import NoRuleFound, RulegenError
 from rulegen.core.printable import printable
 from rulegen.siem.errors import ConnectorError
 
-BUILT_IN = ("demo", "learn", "backtest", "compile")
+BUILT_IN = ("demo", "learn", "backtest", "compile", "explain", "pull", "profile")
 PLUGIN_GROUP = "rulegen.commands"
 
 

@@ -1,4 +1,4 @@
-"""Files, folders, standard input and DataFrames as typed tables."""
+"""Files, folders, standard input, DataFrames and SIEMs as typed tables."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Data", "Events", "ReadOptions", "read_batches", "read_events"]
 
+SIEM_SCHEME = "siem://"
+
 _One: TypeAlias = Union[str, os.PathLike[str], "pd.DataFrame", pa.Table]
 Data: TypeAlias = Union[_One, Sequence[_One]]  # noqa: UP007
 
@@ -52,7 +54,11 @@ def read_batches(
 ) -> Iterator[pa.Table]:
     """Stream the fields that `keep` accepts, in flat memory. Batches may differ in fields and types."""
     reading = Reading(options, keep, [] if notes is None else notes)
-    for batch in _batches(data, reading, progress):
+    return typed_batches(_batches(data, reading, progress), reading)
+
+
+def typed_batches(batches: Iterator[Batch], reading: Reading) -> Iterator[pa.Table]:
+    for batch in batches:
         columns = {name: typed_column(name, [batch], reading) for name in batch.columns}
         for name, column in columns.items():
             if column.type in (pa.int64(), pa.float64()) and not reading.is_label(name):
@@ -89,10 +95,24 @@ def read_events(data: Data, *, options: ReadOptions = DEFAULTS, progress: Progre
     return Events(arrow, to_table(arrow), reading.notes, reading.sources, fingerprint.hexdigest()[:16])
 
 
+def siem_addresses(data: Data) -> tuple[list[str], int]:
+    """The SIEM sources among the data, and how many other sources it has."""
+    addresses = [str(one) for one in _each(data) if _is_siem(one)]
+    return addresses, len(_each(data)) - len(addresses)
+
+
+def _each(data: Data) -> Sequence[_One]:
+    return data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
+
+
+def _is_siem(one: _One) -> bool:
+    return isinstance(one, str) and one.startswith(SIEM_SCHEME)
+
+
 def _batches(data: Data, reading: Reading, progress: Progress) -> Iterator[Batch]:
-    inputs: list[Path | pa.Table | pd.DataFrame | None] = []
-    for one in data if isinstance(data, Sequence) and not isinstance(data, str) else [data]:
-        if isinstance(one, str | os.PathLike):
+    inputs: list[Path | str | pa.Table | pd.DataFrame | None] = []
+    for one in _each(data):
+        if isinstance(one, str | os.PathLike) and not _is_siem(one):
             inputs += [None] if str(one) == "-" else files_in(Path(one))
         else:
             inputs.append(one)
@@ -108,6 +128,12 @@ def _batches(data: Data, reading: Reading, progress: Progress) -> Iterator[Batch
                     for batch in read_source(source, reading):
                         progress("Reading", (done + file.tell()) / total if size else None)
                         yield batch
+        elif isinstance(one, str):
+            from rulegen.siem.source import parse_source  # here, so that reading files loads no client
+
+            siem = parse_source(one, reading.options.time_zone)
+            reading.sources.append(siem.name)
+            yield from siem.batches(reading, progress)
         else:
             reading.sources.append(type(one).__name__)
             yield from frames.read(one, reading)

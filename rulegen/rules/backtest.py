@@ -13,7 +13,7 @@ from rulegen.core.windows import parse_duration
 from rulegen.data.incidents import Incidents, read_incidents
 from rulegen.data.labels import Labeller
 from rulegen.data.options import DEFAULTS, ReadOptions
-from rulegen.data.read import Data, read_batches
+from rulegen.data.read import Data, read_batches, siem_addresses
 from rulegen.data.write import EventWriter
 from rulegen.rules.alerts import DEFAULT_SUPPRESS
 from rulegen.rules.backtest_result import BacktestResult
@@ -40,10 +40,14 @@ def backtest(
     hits: str | os.PathLike[str] | None = None,
     gates: Sequence[Gate] = (),
     skip_unsupported: bool = False,
+    local: bool = False,
     options: ReadOptions = DEFAULTS,
     progress: Progress = silent,
 ) -> BacktestResult:
-    """Count what the rules hit and, given labels, what they catch and miss. `hits` is a file for those events."""
+    """Count what the rules hit and, given labels, what they catch and miss. `hits` is a file for those events.
+
+    A SIEM counts by itself where it can give the same answer, unless `local` asks for its events to be read.
+    """
     if label is not None and incidents is not None:
         raise BadInput("--label and --incidents each say which events are attacks. Give one of them.")
     if label is None:
@@ -61,6 +65,25 @@ def backtest(
         truth = incidents if isinstance(incidents, Incidents) else read_incidents(incidents, options)
     if weight and grouping.window:
         raise BadInput("--weight says how many cases a row stands for, but here the cases are windows. Leave it out.")
+    (addresses, others), read_because = siem_addresses(data), None
+    if addresses and not local:
+        needs = {
+            "several sources": len(addresses) + others > 1,
+            "correlations": any(rule.correlation for rule in rules.rules),
+            "windows": truth and grouping.window,
+            "incidents": incidents is not None,
+            "weights": weight,
+            "alerts": by or window or suppress or any(gate.figure == "alerts_per_day" for gate in gates),
+            "the rows of --hits": hits is not None,
+        }
+        read_because = next((f"{what} need the events" for what, needed in needs.items() if needed), None)
+        if read_because is None:
+            from rulegen.siem.counting.backtest import count_in_server  # here, so that files load no client
+
+            counted = count_in_server(Run(rules, truth, grouping, options, None, None), addresses[0], progress)
+            if not isinstance(counted, str):
+                return _gated(counted, gates, skip_unsupported)
+            read_because = counted
     with (
         nullcontext() if hits is None else EventWriter(hits) as writer,
         tempfile.TemporaryFile() if any(rule.correlation for rule in rules.rules) else nullcontext() as spool,
@@ -73,9 +96,15 @@ def backtest(
         result = run.result(quiet)
         if window and truth and result.unit != "windows":
             raise BadInput(f"--window {window}: no event has a time and {', '.join(grouping.by)}. Check the fields.")
-        if gates:
-            _refuse_untested(result, skip_unsupported)
-        return replace(result, gates=[gate.check(result.figures) for gate in gates])
+        if read_because:
+            result.warnings.append(f"The fields that are needed were read and counted here, as {read_because}.")
+        return _gated(result, gates, skip_unsupported)
+
+
+def _gated(result: BacktestResult, gates: Sequence[Gate], skip_unsupported: bool) -> BacktestResult:
+    if gates:
+        _refuse_untested(result, skip_unsupported)
+    return replace(result, gates=[gate.check(result.figures) for gate in gates])
 
 
 def _refuse_without_labels(benign: Sequence[str], weight: str | None, gates: Sequence[Gate]) -> None:

@@ -73,7 +73,7 @@ def load_profile(name: str) -> Profile:
     except OSError as error:
         raise BadInput(
             f"{path} cannot be read ({error.strerror}). Write your SIEM's profile there, as in "
-            f"`profiles: {{{name}: {{type: splunk, url: ..., token_env: ...}}}}`, or set RULEGEN_CONFIG to another file."
+            f"`profiles: {{{name}: {{type: splunk, url: ..., token_env: ...}}}}`, or name it in RULEGEN_CONFIG."
         ) from None
     except yaml.YAMLError as error:  # its own message quotes the line
         mark = getattr(error, "problem_mark", None)

@@ -171,6 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         payload = reply.payload
         framing = {"Transfer-Encoding": "chunked"} if reply.chunked else {"Content-Length": len(payload)}
+        framing |= {"Connection": "close"} if self.close_connection else {}
         self.send_response(reply.status)
         for name, value in {"Content-Type": "application/json", **framing, **reply.headers}.items():
             self.send_header(name, value)

@@ -39,6 +39,8 @@ class SplunkStandIn(StandIn):
             NAMESPACE + "/authentication/current-context",
             lambda request: _entry(username=USER, capabilities=self.capabilities),
         )
+        self.route("POST", "/services/data/indexes", lambda request: Reply(201, _entry(name=request.form["name"])))
+        self.route("DELETE", "/services/data/indexes/[^/]+", lambda request: {})
         self.route("POST", EXPORT, self._export)
         self.route("POST", NAMESPACE + "/search/v2/parser", self._parse)
         self.route("POST", COLLECTOR, self._collect)

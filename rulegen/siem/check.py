@@ -1,0 +1,84 @@
+"""Whether a profile works and, if not, which part of it is wrong."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from connectors.errors import BadCertificate, BadCredentials, ConnectorError, PermissionDenied
+from rulegen.core.errors import BadInput
+from rulegen.siem.open import Siem, open_siem
+from rulegen.siem.profiles import load_profile
+from rulegen.siem.scope import scope_of
+
+_RECENT = "1d"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    outcome: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class ProfileCheck:
+    steps: list[Step]
+
+    @property
+    def passed(self) -> bool:
+        return all(step.outcome != "failed" for step in self.steps)
+
+
+def check_profile(name: str, index: str | None = None) -> ProfileCheck:
+    """Changes nothing in the SIEM, and does not retry."""
+    profile = load_profile(name)
+    siem = open_siem(replace(profile, retries=0, index=index or profile.index))
+    steps = _connection(siem)
+    if ProfileCheck(steps).passed:
+        steps.append(_attempt("reading", lambda: _reading(siem)))
+        if profile.hec_url and (check := getattr(siem, "check_collector", None)):
+            steps.append(_attempt("collector", lambda: check() or Step("collector", "ok", "It takes the HEC token.")))
+    return ProfileCheck(steps)
+
+
+def _connection(siem: Siem) -> list[Step]:
+    """One request tries all three, and its error says how far it got."""
+    url = siem.profile.url
+    secured = url.startswith("https:")
+    steps = [
+        Step("address", "ok", f"{url} answers."),
+        Step("certificate", "ok", "It is trusted.") if secured else Step("certificate", "warning", "There is no TLS."),
+        Step("credentials", "ok", "They are accepted." if siem.profile.secret_places else "None are asked for."),
+    ]
+    try:
+        steps[0] = Step("address", "ok", f"{url} is {siem.version()}.")
+    except PermissionDenied:
+        pass  # a user who may only read events cannot ask Elastic for its version
+    except ConnectorError as error:
+        place = 1 if isinstance(error, BadCertificate) else 2 if isinstance(error, BadCredentials) else 0
+        return [*steps[:place], Step(steps[place].name, "failed", str(error))]
+    return steps
+
+
+def _reading(siem: Siem) -> Step:
+    if not siem.profile.index:
+        return Step("reading", "skipped", "Name an index with --index, or in the profile.")
+    scope = scope_of(siem.profile, since=_RECENT)
+    events = siem.count(scope)
+    # Pulling may need other rights than counting does. The last second is enough to show that.
+    assert scope.until is not None
+    blocks: Any = siem.json_lines(replace(scope, since=scope.until - 1), [], lambda done: None)
+    with closing(blocks):
+        next(blocks, None)
+    if events:
+        return Step("reading", "ok", f"{siem.profile.index} has {events:,} events in the last day.")
+    causes = "It may be idle or misspelt, or hidden from this user."
+    return Step("reading", "warning", f"{siem.profile.index} shows no events in the last day. {causes}")
+
+
+def _attempt(name: str, step: Callable[[], Step]) -> Step:
+    try:
+        return step()
+    except (ConnectorError, BadInput) as error:
+        return Step(name, "failed", str(error))

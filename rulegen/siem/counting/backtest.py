@@ -1,0 +1,69 @@
+"""A backtest that the server counts, so that the events stay where they are."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from connectors.errors import RejectedRequest
+from rulegen.core.errors import Unsupported
+from rulegen.core.progress import Progress
+from rulegen.core.table import Numbers, Table, Texts
+from rulegen.data.labels import MISSING, Labeller, find_field
+from rulegen.rules.alerts import DEFAULT_SUPPRESS
+from rulegen.rules.backtest_result import BacktestResult
+from rulegen.rules.backtest_run import Run
+from rulegen.rules.counts import Counts, Tally
+from rulegen.siem.counting.base import Counter, LabelCount, NotCountable
+from rulegen.siem.counting.bound import bind, server_query
+from rulegen.siem.counting.elastic import ElasticCounter
+from rulegen.siem.counting.splunk import SplunkCounter
+from rulegen.siem.source import SiemSource, parse_source
+
+
+def counter_for(source: SiemSource) -> Counter:
+    siem: Any = source.siem
+    return (SplunkCounter if siem.profile.type == "splunk" else ElasticCounter)(siem, source.scope)
+
+
+def count_in_server(run: Run, address: str, progress: Progress) -> BacktestResult | str:
+    """The result of a run that has read nothing yet, or else why the server cannot give the right one."""
+    source = parse_source(address, run.options.time_zone)
+    progress(f"Counting in {source.name}", None)
+    names, counter = source.field_names(), counter_for(source)
+    empty = Table(0, dict.fromkeys(names, Numbers(np.zeros(0))))
+    label = find_field(empty, run.labeller.field, "label") if run.labeller else None
+    try:
+        *rules, _ = bind(run.binder, counter, names, label)
+        queries = []
+        for rule in rules:
+            try:
+                queries.append(server_query(counter, rule))
+            except Unsupported as error:
+                return f"the server cannot run {rule}: {str(error).split('. ')[0].rstrip('.')}"
+        if doubts := list(dict.fromkeys(counter.doubts(rules, label))):
+            return f"the server's count could be wrong, and so could the deployed rules: {'; '.join(doubts)}"
+        counts = [one for one in counter.count(queries, label) if one.events]
+    except NotCountable as reason:
+        return str(reason)
+    except RejectedRequest as error:  # too many clauses, or no scripts allowed
+        return str(error).rstrip(".")
+    if not counts:
+        raise source.no_events()
+    run.counts += _as_counts(counts, run.labeller)
+    result = run.result(DEFAULT_SUPPRESS)
+    notes = [*result.notes, *counter.notes, "Counted in the server. To count alerts too, read the events with --local."]
+    return replace(result, notes=notes, warnings=[*result.warnings, *dict.fromkeys(counter.warnings)])
+
+
+def _as_counts(counts: Sequence[LabelCount], labeller: Labeller | None) -> Counts:
+    figures = [np.array([getattr(one, name) for one in counts]).T for name in ("events", "hits", "by_rule", "alone")]
+    names: tuple[str, ...] = ()
+    classes = np.full(len(counts), -1)
+    if labeller:
+        labels = Texts(np.arange(len(counts)), [MISSING if one.label is None else one.label for one in counts])
+        raw = labeller.raw(Table(len(counts), {labeller.field: labels}))
+        names, classes = raw.names, raw.classes
+    rows, hits, by_rule, alone = (figure.sum(axis=-1) for figure in figures)
+    return Counts(int(rows), int(hits), by_rule, alone, names, Tally(*figures).regrouped(classes, len(names)))
