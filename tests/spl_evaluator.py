@@ -18,7 +18,7 @@ import statistics
 from collections import Counter
 from fnmatch import fnmatchcase
 
-TOKEN = re.compile(r"""\s*("(?:\\.|[^"\\])*"|'[^']*'|[<>!]=|[-/=<>(),|*\[\]]|[\w.]+)""")
+TOKEN = re.compile(r"""\s*("(?:\\.|[^"\\])*"|'[^']*'|[<>!]=|[-+/=<>(),|*\[\]]|[\w.]+)""")
 ORDER = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 UTC_OFFSET = 5.5 * 3600  # of the searcher
 
@@ -28,9 +28,11 @@ def run(query, events):
     return [row["_position"] for row in results(query, events)]
 
 
-def results(query, events):
+def results(query, events, time_range=(0.0, math.inf)):
+    """`time_range` is only what `addinfo` reports."""
     assert not re.search(r"\$.*\$|`|[\r\n]", query), f"Splunk would expand or split {query!r}"
     tokens = Tokens(query)
+    tokens.time_range = time_range
     rows = pipeline(tokens, [{**event, "_position": position} for position, event in enumerate(events)])
     assert tokens.peek() is None, f"{tokens.peek()!r} is left over in {query!r}"
     return rows
@@ -53,7 +55,7 @@ def multisearch(tokens, events):
     found = []
     while tokens.accept("["):
         tokens.expect("search")
-        found.append(pipeline(tokens, events, allowed=("where", "eval")))
+        found.append(pipeline(tokens, events, allowed=("where", "eval", "search")))
         tokens.expect("]")
     assert len(found) > 1, "multisearch takes two searches or more"
     return [row for rows in found for row in rows]
@@ -62,6 +64,21 @@ def multisearch(tokens, events):
 def where(tokens, rows):
     test = eval_or(tokens)
     return [row for row in rows if test(row) is True]
+
+
+def search(tokens, rows):
+    return list(filter(search_and(tokens), rows))
+
+
+def addinfo(tokens, rows):
+    return [row | dict(zip(("info_min_time", "info_max_time"), tokens.time_range, strict=True)) for row in rows]
+
+
+def fillnull(tokens, rows):
+    for word in ("value", "="):
+        tokens.expect(word)
+    value, filled = unquoted(tokens.take()), names(tokens)
+    return [row | {name: value for name in filled if row.get(name) is None} for row in rows]
 
 
 def assign(tokens, rows):
@@ -87,7 +104,7 @@ def stats(tokens, rows):
         function = FIGURES[tokens.take()]
         field = unquoted(tokens.listed(Tokens.take)[0]) if tokens.peek() == "(" else None
         tokens.expect("as")
-        figures[tokens.take()] = function, field
+        figures[unquoted(tokens.take())] = function, field
         tokens.accept(",")
     by = names(tokens) if tokens.accept("by") else []
     groups = {} if by else {(): []}
@@ -149,10 +166,14 @@ FIGURES = {
     "dc": lambda values: float(len(set(values))),
     "min": lambda values: min(numbers_of(values), default=None),
     "max": lambda values: max(numbers_of(values), default=None),
+    "first": lambda values: next(iter(values), None),
     "median": lambda values: statistics.median(found) if (found := numbers_of(values)) else None,
 }
 COMMANDS = {
     "where": where,
+    "search": search,
+    "addinfo": addinfo,
+    "fillnull": fillnull,
     "eval": assign,
     "bin": bin_times,
     "stats": stats,
@@ -293,13 +314,15 @@ def eval_not(tokens):
 
 def eval_difference(tokens):
     left = eval_ratio(tokens)
+    if tokens.accept("+"):
+        return unless_null(lambda a, b: number(a) + number(b), left, eval_ratio(tokens))
     return unless_null(lambda a, b: number(a) - number(b), left, eval_ratio(tokens)) if tokens.accept("-") else left
 
 
 def eval_ratio(tokens):
     left = eval_atom(tokens)
     if tokens.accept("."):
-        return unless_null(lambda a, b: f"{a}{b}", left, eval_ratio(tokens))
+        return unless_null(lambda a, b: f"{a}{b}", left, eval_difference(tokens))
     if tokens.accept("*"):
         return unless_null(lambda a, b: number(a) * number(b), left, eval_atom(tokens))
     return unless_null(lambda a, b: number(a) / number(b), left, eval_atom(tokens)) if tokens.accept("/") else left
@@ -326,6 +349,8 @@ STRICT = {
     "cidrmatch": in_network,
     "exact": number,
     "md5": lambda text: hashlib.md5(text.encode()).hexdigest(),
+    "sha256": lambda text: hashlib.sha256(text.encode()).hexdigest(),
+    "replace": lambda text, pattern, new: re.sub(pattern, new, text),
     "mvcount": lambda value: float(len(items(value))),
     "substr": lambda text, start, length: text[int(start) - 1 :][: int(length)],
     "tonumber": lambda text, base: float(int(text, int(base))),
@@ -350,6 +375,7 @@ def eval_atom(tokens):
     return {
         "null": lambda event: None,
         "isnum": lambda event: number(arguments[0](event)) is not None,
+        "coalesce": lambda event: next((found for one in arguments if (found := one(event)) is not None), None),
         "isnotnull": lambda event: arguments[0](event) is not None,
         "if": lambda event: arguments[1 if arguments[0](event) is True else 2](event),
     }[token]

@@ -80,7 +80,7 @@ class Binder:
     def _can_match(self, part: int, keys_needed: int) -> bool:
         rule, missing = self._parts[part], set(self._missing(part))
         missing |= {computed.name for computed in rule.derived if missing & {computed.left, computed.right}}
-        return missing.isdisjoint(rule.keys[:keys_needed]) and _can_be(True, rule.condition, missing)
+        return missing.isdisjoint(rule.keys[:keys_needed]) and can_be(True, rule.condition, missing)
 
     def _possible_names(self) -> Iterable[str]:
         targets = [load_schema(name) for name in schema_names()]
@@ -137,10 +137,10 @@ def _spellings(mapping: FieldMapping | None, target: Schema) -> Sequence[str]:
     return [name for each in (info, *twins) for name in each.spellings]
 
 
-def _can_be(outcome: bool, condition: Condition, missing: set[str]) -> bool:
+def can_be(outcome: bool, condition: Condition, missing: set[str]) -> bool:
     if isinstance(condition, Not):
-        return _can_be(not outcome, condition.part, missing)
+        return can_be(not outcome, condition.part, missing)
     if isinstance(condition, And | Or):
         needs = all if isinstance(condition, And) == outcome else any
-        return needs(_can_be(outcome, part, missing) for part in condition.parts)
+        return needs(can_be(outcome, part, missing) for part in condition.parts)
     return not outcome or missing.isdisjoint(fields_of(condition))

@@ -26,7 +26,7 @@ from rulegen.rules.backends.lucene_regex import LINE_BREAK_WARNING, lucene_regex
 from rulegen.rules.rule import Correlation, Rule, either
 
 # ECS says that the values of these must be in lower case.
-_LOWER_CASE_FIELDS = {
+LOWER_CASE_FIELDS = {
     *(f"network.{name}" for name in ("application", "direction", "protocol", "transport", "type")),
     *(f"event.{name}" for name in ("category", "kind", "outcome", "type")),
 }
@@ -75,7 +75,7 @@ def _needs_folding(field: str, pattern: Sequence[Value | Wildcard]) -> bool:
     """Whether the field may hold this text in another case. Addresses and booleans are not stored as text."""
     whole = pattern[0] if len(pattern) == 1 else None
     typed = isinstance(whole, str) and (_is_address(whole) or _is_truth(whole))
-    return has_case(pattern) and not typed and field not in _LOWER_CASE_FIELDS
+    return has_case(pattern) and not typed and field not in LOWER_CASE_FIELDS
 
 
 def _lowered(test: Like) -> Like:

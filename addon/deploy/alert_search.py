@@ -1,0 +1,61 @@
+"""The SPL around a rule: analysts' filters, one row for each entity, and the search behind the drill-down."""
+
+import re
+from collections.abc import Sequence
+
+from addon.deploy.compiled import digest
+from addon.deploy.splunk_settings import COUNT, ENTITY, KEY, LABEL
+from rulegen.rules.backends.base import COUNT_NAMES
+from rulegen.rules.backends.spl import SplBackend, WhereBackend
+from rulegen.rules.rule import Rule
+
+
+class AlertSearch(SplBackend):
+    def __init__(self, rule: Rule, pack: str, indices: Sequence[str], entity: Sequence[str]) -> None:
+        super().__init__(indices)
+        self.rule, self.entity = rule, entity
+        # A rule's id changes with its logic, so the pack's macro is the one that outlives learning again.
+        prefix = f"rulegen_{re.sub(r'[^a-z0-9]', '_', pack)}"
+        self.macros = [f"{prefix}_filter", f"{prefix}_{digest([pack, rule.id])}_filter"]
+        self.where = WhereBackend()
+
+    def query(self, rule: Rule) -> str:
+        """The filters see whole events, before anything is counted."""
+        return " | ".join([super().query(rule), *(f"`{macro}`" for macro in self.macros)])
+
+    def alerts(self, shown: Sequence[str]) -> str:
+        groups = " ".join(map(self.escape_and_quote_field, self.entity))
+        times = "min(_time) as first_time max(_time) as last_time"
+        if correlation := self.rule.correlation:
+            commands = [
+                self.correlation_query(correlation),
+                "addinfo",
+                f"where _time>info_min_time AND _time+{correlation.seconds}<=info_max_time",
+            ]
+            figures = f"max({COUNT_NAMES[correlation.kind]}) as {COUNT} {times}"
+        else:
+            carried = [self.escape_and_quote_field(name) for name in shown if name not in self.entity]
+            # With no gaps in them, the first values are all those of one event.
+            commands = [self._events(), *([f'fillnull value="-" {" ".join(carried)}'] if carried else [])]
+            figures = " ".join([f"count as {COUNT} {times}", *(f"first({name}) as {name}" for name in carried)])
+        commands.append(f"stats {figures} by {groups}" if groups else f"stats {figures} | where {COUNT}>0")
+        entity = ' . " " . '.join(map(self.where.escape_and_quote_field, self.entity)) or '"all"'
+        label = f'substr(replace({ENTITY}, "[^A-Za-z0-9 .:@/_-]", "_"), 1, 100)'
+        return " | ".join([*commands, f"eval {ENTITY}={entity}, {KEY}={self._key()}, {LABEL}={label}"])
+
+    def drilldown(self) -> str:
+        """Splunk pastes a token into the search as it is, so the entity is named by its hash."""
+        events = self.correlated_events(self.rule.correlation) if self.rule.correlation else self._events()
+        return f'{events} | where {self._key()}="${KEY}$"' if self.entity else events
+
+    def _events(self) -> str:
+        """`stats` would drop the hits that lack their entity."""
+        assigned = [
+            f'{self.where.target(name)}=coalesce(lower({self.where.escape_and_quote_field(name)}), "-")'
+            for name in self.entity
+        ]
+        return self.query(self.rule) + (f" | eval {', '.join(assigned)}" if assigned else "")
+
+    def _key(self) -> str:
+        hashes = [f"sha256({self.where.escape_and_quote_field(name)})" for name in self.entity]
+        return " . ".join(hashes) or '"all"'

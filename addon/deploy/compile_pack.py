@@ -1,0 +1,220 @@
+"""A pack's rules for one SIEM: each compiled and checked, or refused with the reason."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from addon.deploy.alert_search import AlertSearch
+from addon.deploy.compiled import RISK_SCORES, CompiledPack, CompiledRule, Refused
+from addon.deploy.field_checks import FieldChecks, Learned
+from addon.deploy.kibana_settings import MOST_GROUP_FIELDS
+from connectors.facts import FieldFacts
+from rulegen.core.errors import BadInput, Unsupported
+from rulegen.core.schemas import FieldMapping, Schema
+from rulegen.data.profiles import load_target
+from rulegen.rules.backends.base import COUNT_NAMES, index_names, key_names
+from rulegen.rules.backends.elastic import EsqlBackend, LuceneQueryBackend
+from rulegen.rules.compile import in_schema
+from rulegen.rules.load import load_rules
+from rulegen.rules.retarget import mapping_to, source_schema
+from rulegen.rules.rule import Rule
+from rulegen.rules.rule_files import one_mapping
+
+Inspect = Callable[[Sequence[str]], Mapping[str, FieldFacts]]
+_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
+_SYSTEMS = ("client_address", "server_address", "host")
+
+
+def compile_pack(
+    path: str | os.PathLike[str],
+    siem: str,
+    index: str | None,
+    *,
+    schema: str | None = None,
+    name: str | None = None,
+    by: Sequence[str] = (),
+    inspect: Inspect | None = None,
+) -> CompiledPack:
+    """`siem` is splunk or elastic, and `by` has its field names. Without `inspect`, no field is checked."""
+    if not index:
+        raise BadInput("No index was named, and a scheduled rule must not search them all. Pass --index NAME.")
+    rules = load_rules(path, skip_unsupported=True)
+    manifest = one_mapping(file) if (file := Path(path, "pack.yml")).is_file() else {}
+    pack_name = _pack_name(Path(path), name, manifest)
+    site = _Site(siem, pack_name, index_names(index), load_target(schema) if schema else None, by, rules.by, manifest)
+    refused: list[Refused] = [{"id": None, "title": one.rule, "reason": one.reason} for one in rules.skipped]
+    uses = Counter(rule.id for rule in rules.rules)
+
+    def compile_each(candidates: Sequence[Rule], facts: Mapping[str, FieldFacts] | None) -> list[_Draft]:
+        drafts = []
+        for rule in candidates:
+            try:
+                if uses[rule.id] > 1:
+                    raise Unsupported("another rule has its id. Give each its own.")
+                drafts.append(site.draft(rule, facts))
+            except Unsupported as error:
+                refused.append({"id": rule.id, "title": rule.title, "reason": str(error)})
+        return drafts
+
+    drafts = compile_each(rules.rules, None)
+    if inspect and drafts:
+        facts = inspect(list(dict.fromkeys(field for draft in drafts for field in draft.to_inspect)))
+        drafts = compile_each([draft.source for draft in drafts], facts)
+    return {
+        "name": pack_name,
+        "name_is_guess": not (name or manifest.get("name")),
+        "budget": manifest.get("budget"),
+        "indices": site.indices,
+        "rules": [draft.compiled for draft in drafts],
+        "refused": refused,
+        "warnings": list(dict.fromkeys([*rules.warnings, *(one for draft in drafts for one in draft.warnings)])),
+    }
+
+
+def _pack_name(path: Path, given: str | None, manifest: Mapping[str, Any]) -> str:
+    if name := given or manifest.get("name"):
+        if not _NAME.fullmatch(str(name)):
+            raise BadInput(f"{name!r} cannot name a pack. Use up to 40 lower-case letters, digits and hyphens.")
+        return str(name)
+    if not manifest:  # it may be a part of a pack, whose other rules would be disabled
+        raise BadInput(f"{path} has no pack.yml. Name a pack's folder, or give these rules a name with --name.")
+    return re.sub(r"[^a-z0-9]+", "-", path.resolve().name.lower())[:40].strip("-") or "pack"
+
+
+@dataclass(frozen=True)
+class _Draft:
+    source: Rule
+    compiled: CompiledRule
+    to_inspect: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Site:
+    siem: str
+    pack: str
+    indices: list[str]
+    schema: Schema | None
+    by: Sequence[str]
+    pack_by: Sequence[str]
+    manifest: Mapping[str, Any]
+
+    def draft(self, source: Rule, facts: Mapping[str, FieldFacts] | None) -> _Draft:
+        rule, warnings = in_schema(source, self.schema)
+        first = source.parts[0]
+        schema = self.schema or source_schema(first)
+        choices = self._entity_choices(rule, first, schema)
+        entity = self._entity(rule, choices, facts, warnings)
+        learned = self._learned(first)
+        shown = [*entity, *rule.fields, *(one.name for one in rule.derived)]
+        drilldown, macros = "", []
+        if self.siem == "splunk":
+            search = AlertSearch(rule, self.pack, self.indices, entity)
+            context = [*_named(schema, "server_address")[:1], *learned]
+            shown = list(dict.fromkeys([*shown, *(name for name in context if re.fullmatch(r"[\w./ -]+", name))]))
+            language, query, drilldown, macros = "spl", search.alerts(shown), search.drilldown(), search.macros
+            warnings += search.warnings
+        else:
+            language, query = self._elastic_query(rule, warnings)
+            if rule.correlation:
+                shown = [*entity, COUNT_NAMES[rule.correlation.kind], "window_start"]
+            if len(entity) > MOST_GROUP_FIELDS:
+                warnings.append(f"Kibana groups by up to {MOST_GROUP_FIELDS} fields, so {rule} is not suppressed.")
+        if facts is not None:
+            checks = FieldChecks(facts, learned, language)
+            if problems := checks.problems(rule):
+                raise Unsupported(" Also, ".join(problems))
+            warnings += checks.warnings
+        about, level = source.document, str(source.document.get("level")).lower()
+        compiled: CompiledRule = {
+            "id": rule.id,
+            "title": rule.title,
+            "description": str(about.get("description") or "").strip() or rule.title,
+            "level": level if level in RISK_SCORES else "medium",
+            "tags": [tag.lower().replace("_", "-") for tag in _texts(about.get("tags"))],
+            "false_positives": _texts(about.get("falsepositives")),
+            "language": language,
+            "query": query,
+            "drilldown": drilldown,
+            "macros": macros,
+            "window": rule.seconds,
+            "entity": entity,
+            "entity_type": _entity_type(entity, schema),
+            "fields": list(dict.fromkeys(shown)),
+            "domain": "endpoint" if schema and schema.entity == "host" else "network",
+        }
+        return _Draft(source, compiled, [*rule.fields, *(name for names in choices for name in names)], warnings)
+
+    def _elastic_query(self, rule: Rule, warnings: list[str]) -> tuple[str, str]:
+        """Lucene where it will do, as every Kibana runs that. Its indices go beside the query."""
+        lucene, esql = LuceneQueryBackend(), EsqlBackend(self.indices)
+        if rule.correlation:
+            found = "esql", esql.correlation_query(rule.correlation)
+        else:
+            try:
+                found = "lucene", lucene.query(rule)
+            except Unsupported:
+                found = "esql", esql.query(rule)
+        warnings += (esql if found[0] == "esql" else lucene).warnings
+        return found
+
+    def _entity_choices(self, rule: Rule, source: Rule, schema: Schema | None) -> list[Sequence[str]]:
+        """Sets of fields that could say who an alert is about, the best first."""
+        if rule.correlation:
+            return []
+        if self.by:
+            return [list(dict.fromkeys(self.by))]
+        mapped = [found.field for name in self.pack_by if (found := self._mapping(source, name))]
+        meanings = dict.fromkeys([schema.entity, "client_address", "host"] if schema else [])
+        known = [[name] for meaning in meanings for name in _named(schema, meaning)]
+        return [mapped, *known] if mapped else [*known]
+
+    def _entity(
+        self, rule: Rule, choices: list[Sequence[str]], facts: Mapping[str, FieldFacts] | None, warnings: list[str]
+    ) -> list[str]:
+        if rule.correlation:
+            return list(dict.fromkeys(key_names(rule.correlation)[0]))
+        for names in choices:
+            if facts is None or all(facts[name].present for name in names):
+                return list(names)
+        if self.by:
+            raise Unsupported(f"no event has {' and '.join(self.by)}. Give --by a field as the SIEM names it.")
+        effect = "a rule's hits all make one alert" if self.siem == "splunk" else "every hit is an alert"
+        warnings.append(f"No field names an entity, so {effect}. Name one with --by.")
+        return []
+
+    def _learned(self, source: Rule) -> dict[str, Learned]:
+        try:
+            return {
+                mapping.field: Learned.of(profile, mapping)
+                for name, profile in (self.manifest.get("fields") or {}).items()
+                if (mapping := self._mapping(source, name))
+            }
+        except (AttributeError, TypeError, ValueError) as error:
+            raise BadInput("pack.yml: its `fields` are not as `learn` wrote them. Restore the file.") from error
+
+    def _mapping(self, source: Rule, name: str) -> FieldMapping | None:
+        if self.schema is None:
+            return FieldMapping(source.source_names.get(name, name))
+        return mapping_to(self.schema, source, source_schema(source), name)
+
+
+def _named(schema: Schema | None, meaning: str) -> list[str]:
+    return [name for info in (schema.fields if schema else ()) if info.meaning == meaning for name in info.spellings]
+
+
+def _entity_type(entity: Sequence[str], schema: Schema | None) -> str:
+    if len(entity) != 1:
+        return "other"
+    info = schema.field(entity[0]) if schema else None
+    if info and info.meaning in _SYSTEMS:
+        return "system"
+    return "user" if "user" in entity[0].lower() and "agent" not in entity[0].lower() else "other"
+
+
+def _texts(value: Any) -> list[str]:
+    return [str(one) for one in (value if isinstance(value, list) else [value]) if one]

@@ -1,0 +1,63 @@
+"""A pack after compiling, as plain JSON, so that it can be deployed where pySigma is not installed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from typing import Any, TypedDict
+
+from rulegen.core.errors import BadInput
+
+RISK_SCORES = {"informational": 5, "low": 21, "medium": 47, "high": 73, "critical": 99}
+_TECHNIQUE = re.compile(r"attack\.(t\d{4}(?:\.\d{3})?)")
+
+
+class CompiledRule(TypedDict):
+    id: str
+    title: str
+    description: str
+    level: str
+    tags: list[str]
+    false_positives: list[str]
+    language: str  # spl, lucene or esql
+    query: str  # in SPL it ends with one row for each entity
+    drilldown: str  # SPL only
+    macros: list[str]  # SPL only: the filters that the query calls
+    window: int  # a correlation's seconds, else 0
+    entity: list[str]  # the fields that one alert is about
+    entity_type: str  # system, user or other
+    fields: list[str]  # what an alert shows
+    domain: str  # network or endpoint
+
+
+class Refused(TypedDict):
+    id: str | None  # None for a file that could not be read as a rule
+    title: str
+    reason: str
+
+
+class CompiledPack(TypedDict):
+    name: str
+    name_is_guess: bool  # it is only the folder's
+    budget: str | None
+    indices: list[str]
+    rules: list[CompiledRule]
+    refused: list[Refused]
+    warnings: list[str]
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def techniques(rule: CompiledRule) -> list[str]:
+    return [found[1].upper() for tag in rule["tags"] if (found := _TECHNIQUE.fullmatch(tag))]
+
+
+def check_may_enable(pack: CompiledPack, allow_unverified: bool) -> None:
+    if pack["budget"] != "verified" and not allow_unverified:
+        raise BadInput(
+            f"The pack's false-positive budget is {pack['budget'] or 'unmeasured'}, so its rules may flood analysts. "
+            "Leave out --enable, or backtest them on your own traffic and add --allow-unverified."
+        )

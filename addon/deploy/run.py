@@ -1,0 +1,116 @@
+"""`rulegen deploy` as a function."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from addon.deploy.compile_pack import compile_pack
+from addon.deploy.compiled import check_may_enable
+from addon.deploy.files import file_siem, write_files
+from addon.deploy.plan import DeployResult, Target, reconcile
+from addon.deploy.schedule import Schedule
+from connectors.facts import FieldFacts
+from rulegen.core.errors import BadInput
+from rulegen.core.progress import Progress, silent
+from rulegen.core.windows import parse_duration
+from rulegen.siem.base import Siem
+from rulegen.siem.open import open_siem
+from rulegen.siem.profiles import Profile, load_profile
+
+
+def deploy(
+    pack: str | os.PathLike[str],
+    to: Profile | str | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    apply: bool = False,
+    enable: bool = False,
+    allow_unverified: bool = False,
+    overwrite_edits: bool = False,
+    name: str | None = None,
+    index: str | None = None,
+    schema: str | None = None,
+    by: Sequence[str] = (),
+    every: str = "5m",
+    lag: str = "5m",
+    suppress: str = "1h",
+    since: str = "24h",
+    skip_checks: bool = False,
+    enterprise_security: int | None = None,
+    progress: Progress = silent,
+) -> DeployResult:
+    """The keywords are the command's options. `enterprise_security` is its major version, or 0 for none."""
+    if (to is None) == (out is None):
+        raise BadInput("Say where the rules go: either --to PROFILE or --out FILE.")
+    schedule = Schedule(
+        parse_duration(every), parse_duration(lag), 0 if suppress == "none" else parse_duration(suppress)
+    )
+    by = [by] if isinstance(by, str) else by
+    if to is None:
+        assert out is not None
+        compiled = compile_pack(pack, file_siem(Path(out)), index, schema=schema, name=name, by=by)
+        if enable:
+            check_may_enable(compiled, allow_unverified)
+        version = 8 if enterprise_security is None else enterprise_security
+        return write_files(
+            compiled, Path(out), schedule, enterprise_security=version, enable=enable, overwrite_edits=overwrite_edits
+        )
+    profile = load_profile(to) if isinstance(to, str) else to
+    _check_has_engine(profile)
+    siem, index = open_siem(profile), index or profile.index
+    inspect = None if skip_checks else partial(_inspect, siem, index, since, progress)
+    kind = "splunk" if profile.type == "splunk" else "elastic"
+    compiled = compile_pack(pack, kind, index, schema=schema or profile.schema, name=name, by=by, inspect=inspect)
+    if enable:
+        check_may_enable(compiled, allow_unverified)
+    target = _target(siem, schedule, enterprise_security)
+    return reconcile(compiled, target, apply=apply, enable=enable, overwrite_edits=overwrite_edits, progress=progress)
+
+
+def _check_has_engine(profile: Profile) -> None:
+    if profile.type == "opensearch":
+        raise BadInput(
+            f"Profile {profile.name} is OpenSearch, which lacks Kibana's detection engine to deploy to. "
+            "Schedule the queries of `rulegen compile --target lucene` there yourself."
+        )
+    if profile.type == "elasticsearch" and not profile.kibana_url:
+        raise BadInput(f"Detection rules live in Kibana. Give profile {profile.name} its address as `kibana_url`.")
+
+
+def _inspect(
+    siem: Siem, index: str | None, since: str, progress: Progress, fields: Sequence[str]
+) -> Mapping[str, FieldFacts]:
+    progress("Checking fields", None)
+    facts = siem.field_facts(index, fields, since)
+    if facts and not any(one.events for one in facts.values()):
+        raise BadInput(
+            f"This account finds no event in {index} since {since}, so the rules cannot be checked. "
+            "Check --index, look further back with --since, or pass --skip-checks."
+        )
+    return facts
+
+
+def _target(siem: Siem, schedule: Schedule, enterprise_security: int | None) -> Target:
+    """Imports only the client that it needs."""
+    profile = siem.profile
+    if profile.type == "splunk":
+        from addon.deploy.splunk_target import SplunkTarget
+        from rulegen.siem.splunk import SplunkSiem
+
+        assert isinstance(siem, SplunkSiem)
+        return SplunkTarget(siem.service, schedule, profile.app, enterprise_security)
+    from addon.deploy.kibana_target import KibanaTarget
+    from connectors.elastic.kibana import Kibana
+
+    kibana = Kibana(
+        str(profile.kibana_url),
+        space=profile.space,
+        api_key=profile.secret("api_key"),
+        user=profile.user,
+        password=profile.secret("password"),
+        ca_file=profile.ca_file,
+        timeout=profile.timeout,
+        retries=profile.retries,
+    )
+    return KibanaTarget(kibana, schedule)

@@ -1,0 +1,114 @@
+"""A compiled rule as the settings of a scheduled search, under their names in savedsearches.conf."""
+
+from __future__ import annotations
+
+import json
+import re
+import textwrap
+from typing import Any
+
+from addon.deploy.compiled import RISK_SCORES, CompiledRule, digest, techniques
+from addon.deploy.plan import Envelope
+from addon.deploy.schedule import Schedule
+from rulegen.core.printable import printable
+
+MARKER = "action.rulegen.marker"
+PASS_ALL = "search *"
+# The columns that a search adds to each alert.
+ENTITY, KEY, LABEL, COUNT = "rulegen_entity", "rulegen_key", "rulegen_label", "rulegen_count"
+_TITLE_IN_NAME = 50  # Enterprise Security allows names of 99 characters, and lengthens those of clones
+_SEVERITIES = {"informational": "2", "low": "3", "medium": "4", "high": "5", "critical": "6"}
+_STAGGER = 5  # minutes over which the correlations start, once their windows have closed
+
+
+def search_envelope(rule: CompiledRule, pack: str, schedule: Schedule, enterprise_security: int) -> Envelope:
+    """`enterprise_security` is its major version, or 0 for a plain alert."""
+    words = textwrap.shorten(re.sub(r"[^A-Za-z0-9,.-]+", " ", rule["title"]), _TITLE_IN_NAME, placeholder="...")
+    tag = digest([pack, rule["id"]])
+    settings = {
+        "search": rule["query"],
+        "description": _inert(rule["description"]),
+        **_timing(rule["window"], schedule, int(tag, 16)),
+        "counttype": "number of events",
+        "relation": "greater than",
+        "quantity": "0",
+        # Enterprise Security's actions make a notable of each row. A plain alert has to fire for each.
+        "alert.digest_mode": "1" if enterprise_security else "0",
+        "alert.track": "1",
+        "alert.severity": _SEVERITIES[rule["level"]],
+        "alert.suppress": "1" if schedule.suppress else "0",
+    }
+    if schedule.suppress:
+        settings.update({"alert.suppress.fields": KEY, "alert.suppress.period": f"{schedule.suppress}s"})
+    if enterprise_security:
+        settings.update(_notable(rule, enterprise_security))
+    return Envelope(
+        rule["id"], rule["title"], f"rulegen - {words or 'Untitled'} ({tag}) - Rule", settings, rule["macros"]
+    )
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _timing(window: int, schedule: Schedule, seed: int) -> dict[str, str]:
+    period, lag = schedule.period(window) // 60, schedule.lag // 60
+    start, end = f"-{lag + period}m@m", f"-{lag}m@m"
+    if window:
+        # The search keeps the windows that end between `start` and `end`, so it reads one window further back.
+        first = (lag + seed % _STAGGER) % period
+        times = {"dispatch.earliest_time": f"{start}-{window}s", "dispatch.latest_time": end}
+    else:
+        # By index time: a flow is logged when it ends, often long after the time that it bears.
+        first = seed % period
+        times = {
+            "dispatch.earliest_time": "-24h",
+            "dispatch.latest_time": "+24h",
+            "dispatch.index_earliest": start,
+            "dispatch.index_latest": end,
+        }
+    return {
+        "enableSched": "1",
+        "cron_schedule": f"{first}-59/{period} * * * *" if period < 60 else f"{first} * * * *",
+        **times,
+        "realtime_schedule": "0",  # a run that is late is made up for, not skipped
+    }
+
+
+def _notable(rule: CompiledRule, version: int) -> dict[str, str]:
+    title, score = _inert(rule["title"]), RISK_SCORES[rule["level"]]
+    headline = f"{title}: ${LABEL}$" if rule["entity"] else title
+    risk = as_json([{"risk_object_field": ENTITY, "risk_object_type": rule["entity_type"], "risk_score": score}])
+    drilldown = {
+        "name": "View the matching events",
+        "search": rule["drilldown"],
+        "earliest_offset": "$info_min_time$",
+        "latest_offset": "$info_max_time$",
+    }
+    settings = {
+        "action.correlationsearch.enabled": "1",
+        "action.correlationsearch.label": f"rulegen - {title}",
+        "action.correlationsearch.metadata": as_json({"detection_id": _inert(rule["id"]), "detection_version": "1"}),
+        "action.correlationsearch.annotations": as_json({"mitre_attack": techniques(rule)} if techniques(rule) else {}),
+        "action.notable": "1",
+        "action.notable.param.rule_title": headline,
+        "action.notable.param.rule_description": f"{_inert(rule['description'])} Count: ${COUNT}$.",
+        "action.notable.param.security_domain": rule["domain"],
+        "action.notable.param.severity": rule["level"],
+        "action.notable.param.nes_fields": ENTITY,
+        "action.notable.param.drilldown_searches": as_json([drilldown]),
+    }
+    if rule["entity"]:  # else every alert would add to the risk of one made-up object
+        settings["action.risk"] = "1"
+        settings["action.risk.param._risk"] = risk
+        settings["action.risk.param._risk_message"] = headline
+        settings["action.risk.param._risk_score"] = "0"
+    if version >= 8:
+        settings["action.correlationsearch.detection_type"] = "ebd"
+        settings["action.notable.param._entities"] = risk
+    return settings
+
+
+def _inert(text: str) -> str:
+    """One line with no token in it. Neither `$` nor a last backslash has an escape, so each gets its wide twin."""
+    return re.sub(r"\\$", "\uff3c", printable(" ".join(text.split())).replace("$", "\uff04"))

@@ -1,0 +1,95 @@
+"""Splunk's saved searches, as the plan sees them."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from addon.deploy.compiled import CompiledPack, CompiledRule
+from addon.deploy.plan import Deployed, Envelope, Write
+from addon.deploy.schedule import Schedule
+from addon.deploy.splunk_settings import MARKER, PASS_ALL, as_json, search_envelope
+from connectors.errors import RejectedRequest
+from connectors.splunk import saved_searches
+from connectors.splunk.connection import Service
+from connectors.splunk.saved_searches import SavedSearch
+
+_ENTERPRISE_SECURITY = "SplunkEnterpriseSecuritySuite"
+
+
+class SplunkTarget:
+    """New searches go into `app`. One that exists is updated in whichever app it is."""
+
+    unset = ""
+
+    def __init__(
+        self, service: Service, schedule: Schedule, app: str | None = None, enterprise_security: int | None = None
+    ) -> None:
+        if enterprise_security is None:
+            version = saved_searches.app_version(service, _ENTERPRISE_SECURITY)
+            major = re.match(r"\d+", version or "")
+            enterprise_security = 0 if version is None else int(major[0]) if major else 7
+        self.service, self.schedule, self.enterprise_security = service, schedule, enterprise_security
+        self.app = app or (_ENTERPRISE_SECURITY if enterprise_security else "search")
+        kind = f"Enterprise Security {enterprise_security}" if enterprise_security else "plain alerts"
+        self.description = f"{service.authority} (app {self.app}, {kind})"
+        self._macros: dict[str, set[str]] = {}
+
+    def envelope(self, rule: CompiledRule, pack: CompiledPack) -> Envelope:
+        return search_envelope(rule, pack["name"], self.schedule, self.enterprise_security)
+
+    def deployed(self) -> list[Deployed]:
+        return [one for one in map(_deployed, saved_searches.find_searches(self.service, "rulegen")) if one]
+
+    def read(self, name: str, place: str) -> Deployed | None:
+        search = saved_searches.read_search(self.service, place or self.app, name)
+        return _deployed(search) if search else None
+
+    def obstacle(self, envelope: Envelope, old: Deployed | None) -> str | None:
+        app = old.place if old else self.app
+        if not old and saved_searches.read_search(self.service, app, envelope.name):
+            return (
+                f"a search that rulegen did not make is named '{envelope.name}'. Delete that, or pass another --name."
+            )
+        search = envelope.settings["search"]
+        for macro in self._missing_macros(envelope, app):
+            search = search.replace(f"`{macro}`", PASS_ALL)
+        return self._syntax_error(app, search)
+
+    def missing_parts(self, envelope: Envelope, old: Deployed) -> list[str]:
+        return [f"the macro {macro}" for macro in self._missing_macros(envelope, old.place)]
+
+    def write(self, write: Write, old: Deployed | None) -> None:
+        app, envelope = old.place if old else self.app, write.envelope
+        for macro in self._missing_macros(envelope, app):
+            saved_searches.add_macro(self.service, app, macro, PASS_ALL)
+            self._macros[app].add(macro)
+        if "search" in envelope.settings and (error := self._syntax_error(app, envelope.settings["search"])):
+            raise RejectedRequest(error)
+        settings = {**envelope.settings, MARKER: as_json(write.marker)}
+        if write.enabled is not None:
+            settings["disabled"] = "0" if write.enabled else "1"
+        if old:
+            saved_searches.update_search(self.service, SavedSearch(old.name, app, dict(old.settings)), settings)
+        else:
+            saved_searches.create_search(self.service, app, envelope.name, settings)
+
+    def _syntax_error(self, app: str, search: str) -> str | None:
+        error = saved_searches.syntax_error(self.service, app, search)
+        return error and f"Splunk cannot parse the search; check its filter macros. {error}"
+
+    def _missing_macros(self, envelope: Envelope, app: str) -> list[str]:
+        if app not in self._macros:
+            self._macros[app] = saved_searches.macro_names(self.service, app, "rulegen")
+        return [macro for macro in envelope.macros if macro not in self._macros[app]]
+
+
+def _deployed(search: SavedSearch) -> Deployed | None:
+    try:
+        marker = json.loads(search.settings[MARKER])
+        pack, id, name = marker["pack"], marker["id"], marker["name"]
+    except (KeyError, TypeError, ValueError):
+        return None
+    if name != search.name:  # somebody's clone, marker and all
+        return None
+    return Deployed(pack, id, name, name, search.settings, search.settings.get("disabled") != "1", marker, search.app)

@@ -1,0 +1,61 @@
+import functools
+import itertools
+import os
+import ssl
+
+import pytest
+
+from tests.addon.sites import KibanaSite, SplunkSite, stand_in
+from tests.sigma_examples import write_pack
+
+REAL = {"splunk": (SplunkSite, "TOKEN"), "kibana": (KibanaSite, "API_KEY")}
+
+
+@pytest.fixture(autouse=True)
+def _load_certificates_once(monkeypatch, cached=functools.cache(ssl.create_default_context)):  # noqa: B008
+    monkeypatch.setattr(ssl, "create_default_context", lambda *purpose, **file: cached(*purpose, **file))
+
+
+@pytest.fixture
+def pack(tmp_path):
+    """Writes rules as a pack, each time in a new folder."""
+    numbers = itertools.count()
+
+    def write(*rules, folder="pack", schema="cim", **manifest):
+        return write_pack(tmp_path / str(next(numbers)) / folder, rules, schema, **{"budget": "verified", **manifest})
+
+    return write
+
+
+@pytest.fixture(params=["splunk", "kibana", "real splunk", "real kibana"])
+def site(request, tmp_path, monkeypatch, capsys):
+    product = request.param.removeprefix("real ")
+    if product == request.param:
+        with stand_in(product, tmp_path, monkeypatch, capsys) as made:
+            yield made
+        return
+    (kind, secret), prefix = REAL[product], f"RULEGEN_TEST_{product.upper()}"
+    if not (url := os.environ.get(prefix)):
+        pytest.skip(f"{prefix} is not set")
+    made = kind(
+        tmp_path, monkeypatch, capsys, url, os.environ[f"{prefix}_{secret}"], os.environ.get("RULEGEN_TEST_CA_FILE")
+    )
+    yield made
+    made.clean()
+
+
+@pytest.fixture(params=["splunk", "kibana"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def splunk(tmp_path, monkeypatch, capsys):
+    with stand_in("splunk", tmp_path, monkeypatch, capsys) as made:
+        yield made
+
+
+@pytest.fixture
+def kibana(tmp_path, monkeypatch, capsys):
+    with stand_in("kibana", tmp_path, monkeypatch, capsys) as made:
+        yield made
