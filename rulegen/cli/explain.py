@@ -1,0 +1,69 @@
+"""`rulegen explain`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rulegen.cli import options
+from rulegen.cli.detector_options import detector_options
+from rulegen.cli.rule_options import warn
+from rulegen.core.errors import BadInput
+from rulegen.data.options import ReadOptions
+
+_TOP_FOR_PEOPLE = 5
+
+
+@click.command("explain", short_help="Say why each alert in your events fired.")
+@click.argument("pack")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Stop after this many explanations.")
+@click.option("--all", "every_row", is_flag=True, help="Explain every event, and not only the alerts.")
+@click.option("--format", "form", type=click.Choice(["json", "text"]), default="json", help="[default: JSON lines]")
+@click.option("--json", "form", flag_value="json", hidden=True)
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write one page, with plots.")
+@click.option("--top", type=click.IntRange(min=1), metavar="N", help="Features to show. [default: 10, or 5 for people]")
+@click.option(
+    "--groups",
+    default="schema",
+    metavar="schema|correlation|single|FILE",
+    help="Where groups of features come from. A JSON file adds yours to the schema's.",
+)
+@click.option(
+    "--time-budget", type=click.FloatRange(min=0), metavar="SECONDS", help="For each 1,000 alerts. [default: none]"
+)
+@click.option("--detector", metavar="FILE.onnx", help="Explain this model in place of the pack's forest.")
+@detector_options
+@options.read_options
+def command(
+    pack: str,
+    data: tuple[str, ...],
+    form: str,
+    html: Path | None,
+    top: int | None,
+    read_options: ReadOptions,
+    **settings: Any,
+) -> int:
+    """Explain the events in DATA (files, folders or -) that a rule of PACK hits or its model flags."""
+    from rulegen.explaining.explain import Explaining
+    from rulegen.report.explain_text import explanation_text
+
+    page = None
+    if html:
+        from rulegen.report.explain_html import Page
+
+        if html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir():
+            raise BadInput(f"--html {html}: name a file that ends in .html, in a folder that exists.")
+        page = Page()
+    if top or html or form == "text":
+        settings["top"] = top or _TOP_FOR_PEOPLE
+    run = Explaining(pack, data, options=read_options, **settings)
+    for found in run:
+        click.echo(explanation_text(found) if form == "text" else json.dumps(found.as_dict()))
+        if page:
+            page.add(found)
+    warn(run.warnings, (), run.notes)
+    if html and page:
+        html.write_text(page.render(run.warnings), encoding="utf-8")
+    return 0

@@ -1,0 +1,166 @@
+"""Events in, an analyst's explanations out. The command line and the Splunk app both come through here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rulegen.core.briefing import Briefing, StoredRule
+from rulegen.core.conditions import Value, fields_of
+from rulegen.core.derived import with_derived
+from rulegen.core.features import feature_matrix
+from rulegen.core.model import Model
+from rulegen.core.schemas import Schema, load_schema, recognise
+from rulegen.core.table import Table
+from rulegen.explain.behaviours import Behaviours
+from rulegen.explain.black_box import BlackBox
+from rulegen.explain.engine import Explainer
+from rulegen.explain.events import Translator, cell, table_of
+from rulegen.explain.explanation import Behaviour, Explanation, GroupEvidence, RuleEvidence
+from rulegen.explain.feature_evidence import FeatureReader
+from rulegen.explain.lacking import Requirements
+from rulegen.explain.measures import Measurer
+from rulegen.explain.rule_evidence import RuleReader, count_evidence
+from rulegen.explain.sentence import summarised
+
+TOP_FEATURES, TOP_GROUPS = 10, 3
+_PARTIES = ("time", "host", "client_address", "server_address", "server_port", "flow_id")
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A batch of events as the model sees them."""
+
+    table: Table  # in the model's names
+    values: np.ndarray
+    lacking: np.ndarray  # (rows, features)
+    scores: np.ndarray  # NaN where there is none
+    flagged: np.ndarray
+    parties: Table  # times, addresses and ids, in the events' own names
+    notes: list[str]
+
+
+class Narrator:
+    def __init__(
+        self, model: Model, briefing: Briefing, key: bytes, top: int = TOP_FEATURES, black_box: BlackBox | None = None
+    ) -> None:
+        """`key` is the site key. A `black_box` takes the forest's place."""
+        self._model, self._key, self._top, self._black_box = model, key, top, black_box
+        self._briefing = briefing
+        self.schema = load_schema(briefing.schema) if briefing.schema else None
+        self._features = FeatureReader(model.features, model.reference, self.schema, model.derived)
+        self._requirements = Requirements(model, briefing, all_features=black_box is not None)
+        self._measurer = Measurer(self.schema)
+        self._behaviours = Behaviours(self._measurer.measure(self._features.benign, np.arange(len(model.reference))))
+        derived = [*model.derived, *(computed for rule in briefing.rules for computed in rule.derived)]
+        fields = [
+            *(feature.field for feature in model.features),
+            *(field for computed in derived for field in (computed.left, computed.right)),
+            *(field for rule in briefing.rules for field in fields_of(rule.condition)),
+            *self._measurer.fields,
+        ]
+        self._translator = Translator(self.schema, fields, model.features)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        model = self._model
+        detector = self._black_box.detector if self._black_box else model.forest
+        return Explainer(detector, model.features, model.reference, self._briefing.groups, self._key)
+
+    def explain_rows(
+        self,
+        rows: Sequence[Mapping[str, Any]],
+        *,
+        rule_id: str | None = None,
+        schema: Schema | None = None,
+        time_budget: float | None = None,
+    ) -> list[Explanation]:
+        """One explanation for each row of text. With `rule_id` they are that rule's alerts; else any rule may hit."""
+        table = table_of(rows)
+        scored = self.score(table, schema or recognise(table.columns))
+        rules = [rule for rule in self._briefing.rules if not rule.counting and rule_id in (None, rule.id)]
+        readers = [RuleReader(rule, scored.table) for rule in rules]
+        hits = [[one.evidence(row) for one in readers if rule_id or one.hits[row]] for row in range(table.rows)]
+        return list(self.explain(scored, np.arange(table.rows), hits, time_budget))
+
+    def explain_count(
+        self,
+        rule: StoredRule,
+        count: float,
+        items: Sequence[str] = (),
+        event: Mapping[str, Value] | None = None,
+        row: int = 0,
+    ) -> Explanation:
+        """A correlation's alert, from its count and, for a rule on several items, those that were seen."""
+        assert rule.counting is not None
+        evidence = count_evidence(rule, count, items, self._features.range_of(rule.counting.feature))
+        measures = self._measurer.measure(Table(1, {}), np.arange(1), {rule.counting.meaning: count})
+        (behaviour,) = self._behaviours.name(measures)
+        return summarised(Explanation(row, "", behaviour=behaviour, rules=(evidence,), event=dict(event or {})))
+
+    def score(self, events: Table, schema: Schema | None) -> Scored:
+        """`schema` is the events' own, or a site's profile of it."""
+        model = self._model
+        table, notes = self._translator.translate(events, schema)
+        table = with_derived(table, model.derived)
+        values = feature_matrix(model.features, table)
+        lacking = self._requirements.lacking(values)
+        able = ~lacking.any(axis=1) & (not self._briefing.by_window)
+        scores = np.full(table.rows, np.nan)
+        scores[able] = (self._black_box or model.forest).score(values[able])
+        flagged = scores > (self._black_box or model).threshold
+        known = schema or self.schema
+        names = [name for meaning in _PARTIES if known and (name := known.find(meaning, events.columns))]
+        parties = Table(events.rows, {name: events.columns[name] for name in names})
+        return Scored(table, values, lacking, scores, flagged, parties, notes)
+
+    def explain(
+        self,
+        scored: Scored,
+        rows: np.ndarray,
+        hits: Sequence[Sequence[RuleEvidence]],
+        time_budget: float | None = None,
+        first_row: int = 0,
+    ) -> Iterator[Explanation]:
+        """`hits` has the rules that fired on each of the rows. `first_row` is the batch's place in its stream."""
+        has_score = ~np.isnan(scored.scores)
+        able = rows[has_score[rows]]
+        earlier = self._black_box.earlier(np.cumsum(has_score)[able] - 1) if self._black_box else None
+        found = self._explainer.explain(scored.values[able], time_budget, earlier) if len(able) else []
+        attributions = dict(zip(able.tolist(), found))
+        for row, rules, behaviour in zip(rows.tolist(), hits, self.behaviours(scored, rows)):
+            facts: dict[str, Any] = {}
+            if attribution := attributions.get(row):
+                groups = sorted(attribution.group_weights.items(), key=lambda group: -abs(group[1]))[:TOP_GROUPS]
+                facts = {
+                    "score": float(scored.scores[row]),
+                    "flagged": bool(scored.flagged[row]),
+                    "fidelity": float(attribution.fidelity),
+                    "quality": attribution.quality,
+                    "history": attribution.history and attribution.history.window,
+                    "features": self._features.top(
+                        attribution.weights, self._top, scored.values[row], scored.table, row
+                    ),
+                    "groups": tuple(GroupEvidence(name, float(weight)) for name, weight in groups if weight),
+                }
+            parties = {name: cell(column, row) for name, column in scored.parties.columns.items()}
+            explanation = Explanation(
+                first_row + row,
+                "",
+                behaviour=behaviour if rules or scored.flagged[row] else None,
+                rules=tuple(rules),
+                missing_fields=self.missing_fields(scored.lacking[row]),
+                event={name: value for name, value in parties.items() if value is not None},
+                **facts,
+            )
+            yield summarised(explanation)
+
+    def behaviours(self, scored: Scored, rows: np.ndarray) -> list[Behaviour | None]:
+        return self._behaviours.name(self._measurer.measure(scored.table, rows))
+
+    def missing_fields(self, lacking: np.ndarray) -> tuple[str, ...]:
+        return tuple(self._model.features[index].name for index in np.flatnonzero(lacking))

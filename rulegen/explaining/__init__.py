@@ -1,0 +1,1 @@
+"""`explain`: a pack and events in, explained alerts out."""

@@ -1,0 +1,203 @@
+"""The alerts in a stream of events, each with its explanation."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulegen.core.briefing import Briefing
+from rulegen.core.errors import BadInput
+from rulegen.core.model import Model
+from rulegen.core.progress import Progress, silent
+from rulegen.core.schemas import load_schema, recognise
+from rulegen.core.table import Table
+from rulegen.core.wording import listed, shortened
+from rulegen.data.arrow import to_table
+from rulegen.data.options import DEFAULTS, ReadOptions
+from rulegen.data.read import Data, read_batches
+from rulegen.explain.black_box import BlackBox
+from rulegen.explain.explanation import Explanation
+from rulegen.explain.groups import Groups, correlation_groups, read_groups
+from rulegen.explain.narrator import TOP_FEATURES, Narrator, Scored
+from rulegen.explain.rule_evidence import RuleReader
+from rulegen.explaining.briefing import briefing_for
+from rulegen.explaining.detector import load_detector, seen_by_detector
+from rulegen.explaining.fired_windows import FiredWindows
+from rulegen.explaining.site_key import site_key
+from rulegen.rules.binding import Binder
+from rulegen.rules.clock import Clock
+from rulegen.rules.counts import rule_hits
+from rulegen.rules.load import RuleSet, load_rules
+from rulegen.rules.rule import Rule
+from rulegen.rules.stored import stored_rule
+
+BUDGET_BATCH = 1000  # the alerts that share one time budget
+_BATCH = 50  # without a budget: few, so that the first come soon
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Pack:
+    model: Model
+    rules: RuleSet
+
+    @property
+    def briefing(self) -> Briefing:
+        name = self.rules.rules[0].schema
+        schema = load_schema(name) if name else recognise(feature.name for feature in self.model.features)
+        return briefing_for(self.model.features, self.model.reference, schema, self.rules)
+
+    @classmethod
+    def read(cls, folder: PathLike) -> "Pack":
+        """Its rules as they are now, with the user's edits and filters."""
+        path = Path(folder, "model.npz")
+        if not path.is_file():
+            raise BadInput(f"{folder} has no model.npz. Name the folder that `rulegen learn --out` wrote.")
+        return cls(Model.from_bytes(path.read_bytes()), load_rules(folder, skip_unsupported=True))
+
+
+@dataclass(frozen=True)
+class ExplainResult:
+    explanations: list[Explanation]
+    notes: list[str]
+    warnings: list[str]
+
+
+def explain(pack: Pack | PathLike, data: Data, limit: int | None = None, **settings: Any) -> ExplainResult:
+    """Explain the alerts in files or a DataFrame. It takes the settings of `Explaining`, which streams them."""
+    run = Explaining(pack, data, limit, **settings)
+    return ExplainResult(list(run), run.notes, run.warnings)
+
+
+class Explaining:
+    """Iterate over it once. An alert is an event that a rule hits or the model flags, or a window that fires.
+
+    `groups` is `schema`, `correlation`, `single`, or a JSON file of groups to add to the schema's. `detector` takes the
+    forest's place: an ONNX file, a scikit-learn estimator or a function. It reads the fields `inputs`, by default
+    the model's, and alerts above `threshold`.
+    """
+
+    def __init__(
+        self,
+        pack: Pack | PathLike,
+        data: Data,
+        limit: int | None = None,
+        *,
+        every_row: bool = False,
+        top: int = TOP_FEATURES,
+        groups: PathLike = "schema",
+        time_budget: float | None = None,
+        detector: Any = None,
+        inputs: Sequence[str] = (),
+        threshold: float = 0.5,
+        key: bytes | None = None,
+        options: ReadOptions = DEFAULTS,
+        progress: Progress = silent,
+    ) -> None:
+        if (limit is not None and limit < 0) or top < 1 or not (time_budget is None or time_budget >= 0):
+            raise BadInput("--limit and --time-budget cannot be negative, and --top must be 1 or more.")
+        self._pack = pack = pack if isinstance(pack, Pack) else Pack.read(pack)
+        model, briefing = pack.model, pack.briefing
+        briefing = replace(briefing, groups=_groups(groups, model, briefing))
+        black_box = None
+        if detector is not None:
+            if briefing.by_window:
+                raise BadInput("--detector scores single events, and this pack was learned on windows. Leave it out.")
+            model, briefing = seen_by_detector(model, briefing, inputs)
+            black_box = BlackBox(load_detector(detector), threshold, model.reference)
+        self._narrator = Narrator(model, briefing, site_key() if key is None else key, top, black_box)
+        self._limit, self._every_row, self._time_budget = limit, every_row, time_budget
+        self._binder = Binder(pack.rules.rules)
+        self._windows = {
+            index: FiredWindows(rule.correlation) for index, rule in enumerate(pack.rules.rules) if rule.correlation
+        }
+        self._clock = Clock(options, needs=True)
+        self._notes: list[str] = []
+        self._batches = read_batches(data, keep=self._keep, options=options, notes=self._notes, progress=progress)
+        self._rows = self._explained = self._unscored = 0
+        self._lacking: Counter[str] = Counter()
+
+    def __iter__(self) -> Iterator[Explanation]:
+        for batch in self._batches:
+            yield from self._events(batch)
+            if not self._wanted(1):
+                return
+        yield from islice(self._fired_windows(), self._wanted(2**62))
+
+    @property
+    def notes(self) -> list[str]:
+        quiet = [] if self._explained or self._limit == 0 else [f"None of the {self._rows:,} events raised an alert."]
+        return list(dict.fromkeys(self._notes + quiet))
+
+    @property
+    def warnings(self) -> list[str]:
+        rules = self._pack.rules
+        warnings = [*rules.warnings, *(f"A rule is left out. {refusal}" for refusal in rules.skipped)]
+        if self._unscored:
+            fields = shortened(listed([name for name, _ in self._lacking.most_common()], "or"), 300)
+            warnings.append(f"{self._unscored:,} of {self._rows:,} events have no score, as they lack {fields}.")
+        if unable := sum(not self._binder.can_hit(index) for index in range(len(rules.rules))):
+            warnings.append(f"{unable} of {len(rules.rules)} rules cannot hit, as the data lacks their fields.")
+        if self._windows and not self._clock.timed:
+            warnings.append("The events have no times, so the rules that count them cannot fire.")
+        return warnings
+
+    def _keep(self, name: str) -> bool:
+        self._binder.keep(name)  # it recognises the schema from the names
+        return True
+
+    def _wanted(self, count: int) -> int:
+        return count if self._limit is None else min(count, self._limit - self._explained)
+
+    def _events(self, batch: pa.Table) -> Iterator[Explanation]:
+        rules, table, first_row = self._binder.bind(batch), to_table(batch), self._rows
+        self._watch(rules, table)
+        readers = [RuleReader(stored_rule(rule, None), table) for rule in rules if not rule.correlation]
+        scored = self._narrator.score(table, self._binder.schema)
+        self._tally(scored)
+        alerts = np.flatnonzero(np.any([scored.flagged, *(one.hits for one in readers)], axis=0) | self._every_row)
+        alerts = alerts[: self._wanted(len(alerts))]
+        self._explained += len(alerts)
+        size = _BATCH if self._time_budget is None else BUDGET_BATCH
+        for start in range(0, len(alerts), size):
+            rows = alerts[start : start + size]
+            hits = [[one.evidence(row) for one in readers if one.hits[row]] for row in rows.tolist()]
+            yield from self._narrator.explain(scored, rows, hits, self._time_budget, first_row)
+
+    def _tally(self, scored: Scored) -> None:
+        self._rows += scored.table.rows
+        self._notes += [note for note in scored.notes if note not in self._notes]
+        self._unscored += int(scored.lacking.any(axis=1).sum())
+        self._lacking.update(self._narrator.missing_fields(scored.lacking.any(axis=0)))
+
+    def _watch(self, rules: Sequence[Rule], table: Table) -> None:
+        times = self._clock.times(table, self._binder.schema) if self._windows else None
+        for index, windows in self._windows.items() if times is not None else ():
+            assert times is not None
+            bases = rules[index].parts
+            windows.watch(bases, rule_hits(bases, table), table, times, self._rows)
+
+    def _fired_windows(self) -> Iterator[Explanation]:
+        for index, windows in self._windows.items():
+            rule = stored_rule(self._pack.rules.rules[index], self._narrator.schema)
+            assert rule.counting is not None
+            for window in windows:
+                self._explained += 1
+                items = [rule.counting.items[base] for base in window.bases]
+                yield self._narrator.explain_count(rule, window.count, items, window.event, window.row)
+
+
+def _groups(source: PathLike, model: Model, briefing: Briefing) -> Groups:
+    if source == "single":
+        return {}
+    if source == "correlation":
+        return correlation_groups(model.reference, model.features)
+    stored = {name: list(members) for name, members in briefing.groups.items()}
+    return stored if source == "schema" else stored | read_groups(Path(source), model.features)

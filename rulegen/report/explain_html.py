@@ -1,0 +1,32 @@
+"""Explanations as one page that needs no script and no network."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rulegen.explain.explanation import Explanation
+from rulegen.report import explain_text
+from rulegen.report.learn_html import _template
+
+MOST_SHOWN = 200
+
+
+class Page:
+    """Counts every explanation that it is given, and shows the first of each behaviour in turn."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._kept: dict[str, list[Explanation]] = {}
+
+    def add(self, found: Explanation) -> None:
+        kind = found.behaviour.name if found.behaviour else "no known behaviour"
+        self._counts[kind] += 1
+        if self._counts[kind] <= MOST_SHOWN:
+            self._kept.setdefault(kind, []).append(found)
+
+    def render(self, notes: Sequence[str] = ()) -> str:
+        each = MOST_SHOWN
+        while sum(min(count, each) for count in self._counts.values()) > MOST_SHOWN:
+            each -= 1
+        kinds = [(kind, count, self._kept[kind][:each]) for kind, count in self._counts.most_common()]
+        template = _template().environment.get_template("explain_page.html.j2")
+        return template.render(kinds=kinds, total=self._counts.total(), notes=notes, text=explain_text)

@@ -1,0 +1,80 @@
+"""An explanation for a terminal."""
+
+import textwrap
+from collections.abc import Iterator
+
+from rulegen.core.printable import printable
+from rulegen.core.wording import shortened, value_text
+from rulegen.explain.explanation import ConditionEvidence, Explanation
+
+_WIDTH = 110
+_LONGEST_CELL = 48
+_LONGEST_VALUE = 300
+_QUALITIES = {
+    "full": "",
+    "shared": ", shared with a like alert to save time",
+    "reduced": ", from fewer samples to save time",
+}
+
+
+def explanation_text(found: Explanation) -> str:
+    heading = "  ".join([f"Row {found.row}", *parties(found)])
+    return "\n".join(map(printable, [heading, *_wrapped(found.summary), *_details(found)])) + "\n"
+
+
+def parties(found: Explanation) -> list[str]:
+    return [f"{name}={shortened(value_text(value), _LONGEST_CELL)}" for name, value in found.event.items()]
+
+
+def seen(condition: ConditionEvidence) -> str:
+    value = float(f"{condition.value:.7g}") if isinstance(condition.value, float) else condition.value
+    text = "no value" if value is None else shortened(value_text(value), _LONGEST_VALUE)
+    return text if condition.holds else f"{text}, which does not pass"
+
+
+def verdict(found: Explanation) -> str:
+    """Of an event that has a score."""
+    fidelity = "unmeasured" if found.fidelity is None else f"{found.fidelity:.2f}"
+    called = "an alert" if found.flagged else "benign"
+    history = f" from the latest {found.history} events" if (found.history or 1) > 1 else ""
+    return f"score {found.score:.2f} ({called}){history}, fidelity {fidelity}{_QUALITIES[found.quality or 'full']}"
+
+
+def groups(found: Explanation) -> str:
+    return ", ".join(f"{group.name} ({group.weight:+.2f})" for group in found.groups)
+
+
+def _details(found: Explanation) -> Iterator[str]:
+    for caution in found.cautions:
+        yield from _wrapped(caution, "Caution")
+    if found.features:
+        rows = [("Feature", "Value", "Normal", "Weight")]
+        for one in found.features:
+            level = "" if one.level in ("normal", "missing") else f", {one.level}"
+            value, normal = (shortened(text, _LONGEST_CELL) for text in (one.value_text, one.normal_text))
+            rows.append((one.name, value + level, normal, f"{one.weight:+.3f}"))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        yield from ("", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    yield ""
+    if found.groups:
+        yield from _wrapped(groups(found), "Groups")
+    if found.score is not None:
+        yield from _wrapped(verdict(found), "Model")
+    if found.missing_fields:
+        yield from _wrapped(", ".join(found.missing_fields), "Missing")
+    for rule in found.rules:
+        yield from _wrapped(rule.title, "Rule")
+        for line in (
+            [rule.count.text] if rule.count else [f"{one.condition}: saw {seen(one)}" for one in rule.conditions]
+        ):
+            yield from _wrapped(line, " ")
+    if behaviour := found.behaviour:
+        yield from _wrapped(f"{behaviour.technique} {behaviour.technique_name}", "ATT&CK")
+        yield from _wrapped("; ".join(behaviour.evidence), "Because")
+        yield from _wrapped(behaviour.check, "Check")
+        yield from _wrapped(behaviour.mitigation, "Mitigate")
+
+
+def _wrapped(text: str, label: str = "") -> list[str]:
+    first = f"  {label:<10}" if label else "  "
+    return textwrap.wrap(printable(text), _WIDTH, initial_indent=first, subsequent_indent=" " * len(first))
