@@ -46,11 +46,11 @@ def schedule(
 
 
 def like_alerts(responses: np.ndarray) -> list[np.ndarray]:
-    """Clusters of rows, largest first. Each row is close to its cluster's first."""
+    """Clusters of rows, largest first. Each is close to its first row, unless that never varies and is alone."""
     clusters, left, norms = [], np.arange(len(responses)), (responses**2).sum(axis=1)
     while len(left):
         distances = norms + norms[0] - 2 * (responses @ responses[0])
-        alike = distances <= _LIKENESS**2 * responses[0].var() * responses.shape[1] + 1e-12 * norms[0]
+        alike = distances < _LIKENESS**2 * responses[0].var() * responses.shape[1] - 1e-12 * norms[0]
         alike[0] = True
         clusters.append(left[alike])
         rest = slice(1, None) if len(clusters[-1]) == 1 else ~alike

@@ -11,7 +11,7 @@ def correlated_columns(values: np.ndarray, least: float) -> list[list[int]]:
     ranks = np.array(
         [
             np.searchsorted(known, column) + np.searchsorted(known, column, "right")
-            for known, column in zip(ordered, values.T, strict=True)
+            for known, column in zip(ordered, values.T)
         ]
     ).reshape(values.T.shape)
     varying = np.flatnonzero((ranks != ranks[:, :1]).any(axis=1))

@@ -15,15 +15,24 @@ from rulegen.core.forest import Forest
 from rulegen.core.model import Model
 from rulegen.explain.batch import Quality, schedule
 from rulegen.explain.detectors import Detector, as_detector
-from rulegen.explain.fit import FOLDS, fit
+from rulegen.explain.fit import FOLDS, explained_share, fit
 from rulegen.explain.forest_probes import ForestProbes
 from rulegen.explain.groups import membership
 from rulegen.explain.history import History, relevant_window, window_score
-from rulegen.explain.sampling import WORD, canonical_bytes, donor_windows, draw_donors, draw_mask, unpack
+from rulegen.explain.sampling import (
+    REPEATS,
+    WORD,
+    canonical_bytes,
+    donor_windows,
+    draw_donors,
+    draw_mask,
+    repeat_over_donors,
+    unpack,
+)
 
 _CELLS_PER_CALL = 2**22  # bounds the probes held in memory
 _COMMON_PAIRS = 16  # the probes on which alerts are compared
-_MOST_COLUMNS = 1024  # of the linear model; in a longer window, neighbouring steps are replaced together
+_MOST_COLUMNS = 512  # of the linear model; in a longer window, neighbouring steps are replaced together
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,7 @@ class Attribution:
     score: float
     weights: np.ndarray  # per feature: how much its value, in place of a benign one, adds to the score
     group_weights: dict[str, float]  # the groups in use, largest first; they add up to the sum of `weights`
-    fidelity: float  # the share of the variance of the scores of fresh samples that the weights explain
+    fidelity: float  # R² of the weights on fresh masks, each scored with several benign rows; from 0 to 1
     quality: Quality  # where it is shared, all but the score is that of a like alert
     samples: int
     history: History | None = None
@@ -139,6 +148,7 @@ class Explainer:
         span_count = spans[-1] + 1
         fitted, fresh = _words(settings.samples if quality == "full" else settings.reduced_samples)
         mask = draw_mask(self._key, canonical_bytes(window), span_count * len(self.features), fitted + fresh)
+        mask[:, fitted:] = repeat_over_donors(mask[:, fitted:])
         bits = unpack(mask)
         if self._forest:
             answers = self._forest.score(window[0], mask)
@@ -151,7 +161,8 @@ class Explainer:
         # On complementary probes, the regression of scores on masks is that of each pair's difference.
         difference = answers[0, :pairs] - answers[1, :pairs]
         model = fit(design[:, :pairs], difference, members[:, columns], settings.lasso_share, settings.adaptive)
-        predicted = answers[:, :pairs].mean() + np.outer([0.5, -0.5], model.weights @ design[:, pairs:])
+        predicted = answers[:, :pairs].mean() + np.outer([0.5, -0.5], model.weights @ design[:, pairs::REPEATS])
+        fidelity = explained_share(answers[:, pairs:].reshape(2, -1, REPEATS).mean(axis=2), predicted)
 
         weights = np.zeros(len(bits))
         weights[columns] = model.weights
@@ -162,7 +173,7 @@ class Explainer:
         if self.detector.steps != 1:
             history = History(len(window), step_weights, tuple(map(self._named, step_groups)))
         totals = step_weights.sum(axis=0), self._named(step_groups.sum(axis=0))
-        return Attribution(score, *totals, _fidelity(answers[:, pairs:], predicted), quality, 2 * pairs, history)
+        return Attribution(score, *totals, fidelity, quality, 2 * pairs, history)
 
     def _can_matter(self, window: np.ndarray, spans: np.ndarray) -> np.ndarray:
         """(spans, features): false where no probe would change what the detector reads."""
@@ -206,15 +217,10 @@ class Explainer:
 def _words(samples: int) -> tuple[int, int]:
     """How many words of pairs are fitted, and how many more measure fidelity."""
     per_fold = max(1, samples // (2 * WORD * FOLDS))
-    return FOLDS * per_fold, -(-per_fold // 2)
+    return FOLDS * per_fold, max(2, per_fold)
 
 
 def _spans(steps: int, features: int) -> np.ndarray:
     """Per step, the run of steps that it is replaced with. The alert's own is always alone."""
     earlier = min(steps - 1, max(1, _MOST_COLUMNS // features - 1))
     return np.append(np.arange(steps - 1) * earlier // max(steps - 1, 1), earlier)
-
-
-def _fidelity(answers: np.ndarray, predicted: np.ndarray) -> float:
-    spread = answers.var()
-    return float(max(0.0, 1 - ((answers - predicted) ** 2).mean() / spread)) if spread > 1e-24 else 0.0

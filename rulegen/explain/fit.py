@@ -47,6 +47,12 @@ def fit(design: np.ndarray, response: np.ndarray, members: np.ndarray, lasso_sha
     return Fit(weights, scales * (members[:, kept] @ (weights[kept] / (scales @ members[:, kept]))))
 
 
+def explained_share(answers: np.ndarray, predicted: np.ndarray) -> float:
+    """R², from 0 to 1. It is 0 where the answers do not vary."""
+    spread = answers.var()
+    return float(max(0.0, 1 - ((answers - predicted) ** 2).mean() / spread)) if spread > 1e-24 else 0.0
+
+
 def _leave_each_out(per_fold: np.ndarray) -> np.ndarray:
     """The mean without each fold, and last the mean of all."""
     total = per_fold.sum(axis=0, keepdims=True)

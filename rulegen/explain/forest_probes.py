@@ -1,4 +1,4 @@
-"""A forest's scores on an alert's probes, without building them: each node holds a bitset of the probes that reach it."""
+"""A forest's scores on an alert's probes, never built as rows: a node holds a bitset of those that reach it."""
 
 from __future__ import annotations
 

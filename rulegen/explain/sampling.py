@@ -11,6 +11,7 @@ import hmac
 import numpy as np
 
 WORD = 64
+REPEATS = 8  # the pairs of one byte
 
 
 def canonical_bytes(values: np.ndarray) -> bytes:
@@ -26,6 +27,11 @@ def random_words(key: bytes, subject: bytes, count: int) -> np.ndarray:
 
 def draw_mask(key: bytes, subject: bytes, columns: int, words: int) -> np.ndarray:
     return random_words(key, b"mask" + subject, columns * words).reshape(columns, words)
+
+
+def repeat_over_donors(mask: np.ndarray) -> np.ndarray:
+    """Runs of `REPEATS` pairs that replace the same columns, so that the luck of the donor averages out."""
+    return (mask & np.uint64(0x0101010101010101)) * np.uint64(0xFF)
 
 
 def draw_donors(key: bytes, reference: np.ndarray, most: int) -> np.ndarray:

@@ -1,0 +1,81 @@
+"""A black box's verdicts as labels, and a small tree that imitates it, after TRUSTEE (Jacobs et al.)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.core.features import Feature, feature_matrix
+from rulegen.core.forest import as_float32
+from rulegen.core.table import Table, Texts
+from rulegen.explain.black_box import BlackBox
+from rulegen.explain.detectors import Detector, as_detector
+from rulegen.explain.fit import explained_share
+from rulegen.explain.sampling import donor_windows
+
+_RUNS, _ROUNDS = 3, 3
+_MOST_WINDOWS, _FEWEST_ROWS = 8192, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    tree: Any  # scikit-learn's DecisionTreeRegressor, on each window as one long row
+    detector: Detector  # the tree, to stand in for the black box
+    fidelity: float  # R² against the black box's scores, on windows that the tree did not see
+
+
+def black_box_labels(detector: Any, table: Table, features: Sequence[Feature], threshold: float = 0.5) -> Texts:
+    """`attack` for each event that scores above the threshold, else `benign`. Rules learned on them distil it.
+
+    A detector with history reads the events in the table's order.
+    """
+    values = feature_matrix(features, table)
+    scores = BlackBox(as_detector(detector), threshold, values[:1]).score(values)
+    return Texts((scores > threshold).astype(np.int32), ["benign", "attack"])
+
+
+def surrogate_tree(
+    detector: Any, values: np.ndarray, reference: np.ndarray, leaves: int = 64, seed: int = 0
+) -> Surrogate:
+    """`values` is traffic in order of time, alerts included. `reference` holds benign rows."""
+    if len(values) < _FEWEST_ROWS:
+        raise BadInput(f"A surrogate tree cannot be measured on {len(values)} events. Give at least {_FEWEST_ROWS}.")
+    black_box, random = as_detector(detector), np.random.default_rng(seed)
+    windows = _windows(black_box, values, random.permutation(len(values))[:_MOST_WINDOWS])
+    # The window search asks about windows with benign traffic in front, so half are given some.
+    count, steps = windows.shape[:2]
+    replaced = np.arange(steps) < random.choice(steps, (count, 1)) * random.choice(2, (count, 1))
+    windows[replaced] = donor_windows(reference, random.permutation(count), steps)[replaced]
+    rows, scores, held = _flat(windows), black_box.score(windows), count // 4
+
+    students = [_student(rows[held:], scores[held:], leaves, random) for _ in range(_RUNS)]
+    answers = np.array([student.predict(rows[held:]) for student in students])
+    tree = students[((answers - answers.mean(axis=0)) ** 2).sum(axis=1).argmin()]  # the one that the others agree with
+    fidelity = explained_share(scores[:held], tree.predict(rows[:held]))
+    return Surrogate(tree, Detector(lambda batch: tree.predict(_flat(batch)), steps), fidelity)
+
+
+def _student(rows: np.ndarray, scores: np.ndarray, leaves: int, random: np.random.Generator) -> Any:
+    """The most faithful of a few trees, each of which also gets the rows that the one before got most wrong."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    taught, tried = random.permutation(len(rows))[: len(rows) // 2], []
+    for _ in range(_ROUNDS):
+        tree = DecisionTreeRegressor(max_leaf_nodes=leaves, random_state=random.integers(2**32))
+        errors = (tree.fit(rows[taught], scores[taught]).predict(rows) - scores) ** 2
+        tried.append((errors.mean(), tree))
+        taught = np.append(taught, np.argsort(-errors, kind="stable")[: len(rows) // 10])
+    return min(tried, key=lambda trial: trial[0])[1]
+
+
+def _windows(detector: Detector, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The window that ends at each row. The first event also stands for those before it."""
+    if detector.steps is None:
+        raise BadInput("The detector takes windows of any length. Set its `steps` to the length to imitate it on.")
+    return values[np.maximum(rows[:, None] + np.arange(1 - detector.steps, 1), 0)]
+
+
+def _flat(windows: np.ndarray) -> np.ndarray:
+    return as_float32(windows.reshape(len(windows), -1))
