@@ -58,9 +58,9 @@ class Briefing:
 
 def optional_features(features: Sequence[Feature], values: np.ndarray) -> dict[str, list[str]]:
     """The features that events leave unset, each with those that are then always unset too."""
-    unset = np.isnan(values)
+    unset, names = np.isnan(values), [feature.name for feature in features]
     return {
-        features[index].name: [features[other].name for other in np.flatnonzero(unset[unset[:, index]].all(axis=0))]
+        names[index]: [names[other] for other in np.flatnonzero(unset[unset[:, index]].all(axis=0))]
         for index in np.flatnonzero(unset.any(axis=0))
     }
 

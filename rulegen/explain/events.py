@@ -75,7 +75,9 @@ class Translator:
         columns: dict[str, Column] = {}
         notes = []
         for field in self._fields:
-            foreign = source and self._schema and source is not self._schema
+            # A SIEM often keeps the original fields beside its own, and those are exact.
+            original = source and table.get(field) is not None and not source.field(field)
+            foreign = self._schema and source is not self._schema and not original
             mapping = map_field(field, self._schema, source) if source and foreign else None
             if mapping and (name := _spelled(mapping.field, source, names)):
                 columns[field] = self._converted(table, name, field, mapping)

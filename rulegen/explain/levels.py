@@ -61,7 +61,7 @@ class Usual:
 
     def level(self, code: float) -> str:
         if np.isnan(code):
-            return "missing"
+            return "missing" if self._shares[self._missing] < RARE else "normal"
         share = self._shares[int(code)]
         return "unseen" if not share else "rare" if share < RARE else "normal"
 

@@ -175,12 +175,13 @@ class Explaining:
         self._rows += scored.table.rows
         self._notes += [note for note in scored.notes if note not in self._notes]
         self._unscored += int(scored.lacking.any(axis=1).sum())
-        self._lacking.update(self._narrator.missing_fields(scored.lacking.any(axis=0)))
+        self._lacking.update(self._narrator.missing_fields(np.asarray(scored.lacking.any(axis=0))))
 
     def _watch(self, rules: Sequence[Rule], table: Table) -> None:
         times = self._clock.times(table, self._binder.schema) if self._windows else None
-        for index, windows in self._windows.items() if times is not None else ():
-            assert times is not None
+        if times is None:
+            return
+        for index, windows in self._windows.items():
             bases = rules[index].parts
             windows.watch(bases, rule_hits(bases, table), table, times, self._rows)
 

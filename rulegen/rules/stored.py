@@ -29,7 +29,7 @@ _BOUNDS = {"gt": "more than", "gte": "at least", "lt": "fewer than", "lte": "at 
 
 
 def stored_rule(rule: Rule, schema: Schema | None) -> StoredRule:
-    counting = rule.correlation and _counting(rule.correlation, schema)
+    counting = _counting(rule.correlation, schema) if rule.correlation else None
     checks = () if counting else tuple((_text(check), check) for check in _checks(rule.condition))
     return StoredRule(rule.id, rule.title, rule.condition, checks, rule.derived, counting)
 

@@ -11,6 +11,7 @@ import pytest
 
 from rulegen.cli.main import main
 from rulegen.core.errors import BadInput
+from rulegen.core.schemas import load_schema
 from rulegen.data.options import ReadOptions
 from rulegen.data.read import read_events
 from rulegen.explain.detectors import Detector
@@ -175,6 +176,13 @@ def test_events_in_cim_and_ecs_are_read_through_the_mapping(training, flows, tmp
             assert [one.behaviour and one.behaviour.id for one in found] == [
                 one.behaviour and one.behaviour.id for one in expected
             ]
+
+
+def test_an_original_field_beats_its_alias(pack, flows):
+    attacks = flows[flows.label != "benign"].groupby("label").head(1)
+    rows = as_text_rows(attacks.assign(bytes_out=7, bytes_in=7))
+    found = narrator_of(pack, b"k").explain_rows(rows, schema=load_schema("cim"))
+    assert [one.score for one in found] == Pack.read(pack).model.score(read_events(attacks).table).tolist()
 
 
 def test_a_correlation_gives_its_count(pack, training, tmp_path):
