@@ -34,6 +34,7 @@ def named(event):
         ("port-scan", f"{ZEEK} id.resp_p=23 orig_ip_bytes=40"),
         ("syn-flood", f"{ZEEK} id.resp_p=80 orig_ip_bytes=40"),
         (None, f"{ZEEK} id.resp_p=443 orig_ip_bytes=60"),  # any client whose web server is down
+        (None, f"{ZEEK} id.resp_p=6667 orig_ip_bytes=60"),  # or a bot whose controller is
         ("port-scan", "srcaddr=a dstaddr=b dstport=3389 protocol=6 packets=1 bytes=44"),
         ("port-scan", "Proto=tcp Dport=445 SrcAddr=a DstAddr=b State=S_RA TotPkts=2"),
         ("syn-flood", "proto=TCP dest_port=443 flow.pkts_toserver=1 flow.pkts_toclient=0 flow.bytes_toserver=54"),
@@ -50,6 +51,7 @@ def named(event):
         ("port-scan", "protocol_type=tcp flag=S0 count=200 serror_rate=1 diff_srv_rate=0.9 src_bytes=0"),
         ("arp-storm", "MI_dir_1_weight=80 HpHp_1_weight_0=80 HpHp_1_mean_0=42"),
         ("host-sweep", "MI_dir_1_weight=80 MI_dir_1_mean=60 HH_jit_1_weight=1"),
+        (None, "MI_dir_1_weight=80 MI_dir_1_mean=58 HH_jit_1_weight=1 HH_1_mean_0=58 HH_1_magnitude_0_1=79"),  # answers
         ("packet-flood", "MI_dir_1_weight=900 MI_dir_1_mean=60 HH_jit_1_weight=900 HpHp_1_weight_0=1"),
         ("exfiltration", "HH_jit_0.01_weight=9000 HH_0.01_mean_0=1400"),
         (None, QUIET_DEVICE),
