@@ -30,7 +30,7 @@ TASKS = ("nsl-kdd", "cicids-all")
 PORTABLE_PYTHON = Path(__file__).parents[1] / ".venv-portable" / "bin" / "python"
 OURS = "ASGL-O"
 FEW = 6  # the alerts that SGL explains
-FLOOD, FLOOD_SECONDS = 10_000, 45
+FLOOD, FLOOD_SECONDS = 10_000, 30
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class ExplainSettings:
 class Attribution:
     score: float
     weights: np.ndarray  # per feature: how much its value, in place of a benign one, adds to the score
-    group_weights: dict[str, float]  # the groups in use, largest first; they add up to the sum of `weights`
+    group_weights: dict[str, float]  # each group's share of `weights`, largest first; slight ones are left out
     fidelity: float  # R² of the weights on fresh masks, each scored with several benign rows; from 0 to 1
     quality: Quality  # where it is shared, all but the score is that of a like alert
     samples: int

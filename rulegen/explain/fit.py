@@ -13,6 +13,7 @@ _RIDGE = 0.01
 _PENALTIES = np.geomspace(0.3, 1e-4, 8)[:, None]  # as shares of one that leaves nothing
 _RANKING_STEPS = 8  # enough to rank penalties, as random masks are nearly orthogonal
 _FINAL_STEPS = 160
+_SLIGHT = 0.05  # of the largest group's weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,25 @@ def fit(design: np.ndarray, response: np.ndarray, members: np.ndarray, lasso_sha
     chosen = [_strongest_adequate(errors)]
 
     solution = solve(gram[-1], target[-1], members, lasso[-1, chosen], group[-1, chosen], max_steps=_FINAL_STEPS)
-    kept, scales = np.flatnonzero(solution.coefficients[0]), solution.scales[0]
+    kept = np.flatnonzero(solution.coefficients[0])
     # The penalty only selects. Its shrinkage would rank a feature by the size of its groups.
     weights[kept] = size * _ridge(gram[-1][np.ix_(kept, kept)], target[-1][:, kept], _RIDGE**3)[0]
-    return Fit(weights, scales * (members[:, kept] @ (weights[kept] / (scales @ members[:, kept]))))
+    return Fit(weights, _group_weights(weights[kept], members[:, kept], solution.scales[0]))
+
+
+def _group_weights(weights: np.ndarray, members: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Shares out the weights, leaving out a group that is slight or has no feature that larger ones lack."""
+
+    def shares(amounts: np.ndarray) -> np.ndarray:
+        return scales * (members @ (amounts / (scales @ members)))
+
+    scales, covered = scales.copy(), np.zeros(len(weights))
+    for group in np.argsort(-shares(np.abs(weights)), kind="stable")[: np.count_nonzero(scales)]:
+        if (members[group] <= covered).all():
+            scales[group] = 0
+        covered += members[group]
+    sizes = shares(np.abs(weights))
+    return np.where(sizes >= _SLIGHT * sizes.max(), shares(weights), 0.0)
 
 
 def explained_share(answers: np.ndarray, predicted: np.ndarray) -> float:

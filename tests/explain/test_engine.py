@@ -116,6 +116,13 @@ def test_a_shared_feature_brings_in_only_the_group_that_matters():
     assert found.group_weights == {"true": pytest.approx(found.weights.sum())}
 
 
+def test_a_group_that_adds_nothing_or_little_is_not_named():
+    groups = {"first": ["a", "b"], "second": ["c", "d"], "across": ["a", "c"], "slight": ["e"]}
+    (found,) = explainer(lambda rows: rows[:, :5] @ [1.3, 1, 1.3, 1, 0.05], groups).explain(np.full((1, 6), 99))
+    assert set(found.group_weights) == {"first", "second"}
+    assert found.weights[4] == pytest.approx(5, abs=0.2)
+
+
 def test_a_flood_is_shared_among_like_alerts_and_none_is_skipped():
     forest, _, high, ssh = trained()
     alerts = np.concatenate([high[:1], ssh[:1]]).repeat(100, axis=0)
