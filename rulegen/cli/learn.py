@@ -21,9 +21,12 @@ def _comma_lists(context: click.Context, parameter: click.Parameter, values: tup
 
 
 @click.command("learn", short_help="Learn a pack of Sigma rules from labelled events.")
-@click.argument("data", nargs=-1, required=True)
+@click.argument("data", nargs=-1)
 @click.option("--label", metavar="FIELD", help="The field that says benign, or names the attack.")
 @click.option("--incidents", metavar="FILE", help="Labels instead from a list: entity, start, end, name.")
+@click.option("--attack", multiple=True, metavar="DATA", help="In place of DATA: captures of an attack, one a file.")
+@click.option("--baseline", multiple=True, metavar="DATA", help="With --attack: logs of the same kind without it.")
+@click.option("--focus", multiple=True, metavar="FIELD=VALUE", help="Learn on these events only. Stays in the rules.")
 @click.option("--out", required=True, metavar="PACK", help="The folder to write. Files that you added to it are kept.")
 @click.option("--benign", multiple=True, metavar="VALUE", help="A label that means benign, besides the usual words.")
 @click.option("--test", multiple=True, metavar="DATA", help="Measure on this, and learn from all of DATA.")
@@ -64,6 +67,8 @@ def _comma_lists(context: click.Context, parameter: click.Parameter, values: tup
 @read_options
 def command(
     data: tuple[str, ...],
+    attack: tuple[str, ...],
+    baseline: tuple[str, ...],
     test: tuple[str, ...],
     background: tuple[str, ...],
     methods: list[str],
@@ -80,7 +85,9 @@ def command(
 
     with progress_bars() as progress:
         result = learn(
-            data,
+            data or None,
+            attack=attack or None,
+            baseline=baseline or None,
             test=test or None,
             background=background or None,
             methods=methods or METHOD_NAMES,

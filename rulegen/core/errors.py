@@ -13,5 +13,9 @@ class Unsupported(BadInput):
     """A valid rule that cannot be evaluated or compiled without changing its meaning."""
 
 
+class UnknownFormat(BadInput):
+    """A file that is in no format that rulegen reads, as against a damaged one."""
+
+
 class NoRuleFound(RulegenError):
     """The data is readable, but no rule meets the budget and the size limit."""

@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from rulegen.core.conditions import Value
+from rulegen.core.conditions import Condition, Value, fields_of
+from rulegen.core.evaluate import evaluate_all
 from rulegen.core.table import Column, Numbers, Table, Texts
 
 Kind = Literal["number", "code", "flag", "count", "item"]
@@ -26,6 +27,12 @@ class Feature:
     kind: Kind
     levels: tuple[Value, ...] = ()  # the values of a code that a rule may name
     size: int = 1  # how many conditions a bound on it stands for: a count brings those of what it counts
+    test: Condition | None = None  # of an item that is no field of its own, such as a word in a command line
+
+    @property
+    def field(self) -> str:
+        """The field that it is read from."""
+        return self.name if self.test is None else fields_of(self.test)[0]
 
     @property
     def is_ordered(self) -> bool:
@@ -54,8 +61,9 @@ def level_key(value: Value) -> float | str:
 def feature_matrix(features: Sequence[Feature], table: Table) -> np.ndarray:
     """(rows, features) float64. A code is its level's index, or `len(levels)` for any other value. NaN is missing."""
     matrix = np.empty((table.rows, len(features)), order="F")
+    hits = iter(evaluate_all([feature.test for feature in features if feature.test], table))
     for index, feature in enumerate(features):
-        matrix[:, index] = _encode(feature, table.get(feature.name))
+        matrix[:, index] = next(hits) if feature.test else _encode(feature, table.get(feature.name))
     return matrix
 
 

@@ -14,6 +14,7 @@ from rulegen.core.derived import Derived, with_derived
 from rulegen.core.errors import BadInput
 from rulegen.core.features import Feature, feature_matrix
 from rulegen.core.forest import Forest
+from rulegen.core.stored_conditions import from_stored, to_stored
 from rulegen.core.table import Table
 
 FORMAT_VERSION = 1
@@ -37,7 +38,7 @@ class Model:
         """An npz archive of plain arrays, one of which is a JSON header."""
         header = {
             "version": FORMAT_VERSION,
-            "features": [asdict(feature) for feature in self.features],
+            "features": [{**vars(feature), "test": to_stored(feature.test)} for feature in self.features],
             "derived": [asdict(field) for field in self.derived],
             "threshold": float(self.threshold),
         }
@@ -70,7 +71,7 @@ class Model:
                     f"{FORMAT_VERSION}. Upgrade rulegen."
                 )
             return cls(
-                tuple(Feature(**{**entry, "levels": tuple(entry["levels"])}) for entry in header["features"]),
+                tuple(Feature(**{key: from_stored(entry[key]) for key in entry}) for entry in header["features"]),
                 tuple(Derived(**entry) for entry in header["derived"]),
                 Forest(*(arrays[field.name] for field in fields(Forest))),
                 arrays["reference"].T.astype(float),

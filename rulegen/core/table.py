@@ -18,6 +18,10 @@ class Numbers:
 
     values: np.ndarray
 
+    def value(self, row: int) -> float | None:
+        number = float(self.values[row])
+        return None if np.isnan(number) else int(number) if number.is_integer() else number
+
 
 @dataclass(frozen=True, eq=False)
 class Texts:
@@ -25,6 +29,9 @@ class Texts:
 
     codes: np.ndarray
     values: Sequence[str]
+
+    def value(self, row: int) -> str | None:
+        return self.values[self.codes[row]] if self.codes[row] >= 0 else None
 
     def joined(self, other: Texts) -> Texts:
         """These rows, then the other's."""

@@ -9,13 +9,14 @@ from rulegen.core.features import level_key
 from rulegen.core.schemas import Role, Schema
 from rulegen.core.table import Lists, Table, Texts
 from rulegen.data.field_names import Guess, guess_field
-from rulegen.data.levels import flag_levels
+from rulegen.data.levels import MAX_LEVELS, flag_levels
 
 SAMPLE = 2000
 MIN_ROWS = 20  # fewer show no pattern
 _HEX = "[0-9a-f]"
 _DATE = r"(19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
 _TEXT_SHAPES: tuple[tuple[Role, str, str], ...] = (
+    ("text", "paths or command lines", r"^\"?([a-z]:|hk[a-z_]+)\\|^/[\w.-]+/\w|^\S+\.exe\b"),
     ("identifier", "addresses", r"(?<![\d.])\d{1,3}(\.\d{1,3}){3}(?!\d)"),
     ("identifier", "MAC addresses", rf"^({_HEX}{{2}}[:-]){{5}}{_HEX}{{2}}$|^({_HEX}{{4}}\.){{2}}{_HEX}{{4}}$"),
     ("identifier", "GUIDs", rf"{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
@@ -24,6 +25,7 @@ _TEXT_SHAPES: tuple[tuple[Role, str, str], ...] = (
     ("identifier", "hashes", rf"(?<![0-9a-z]){_HEX}{{24,}}"),
     ("text", "free text", r"^.{80}"),
 )
+_PROSE = re.compile(r"(?i)[a-z]{3}\S* +\S*[a-z]{2}\S* +\S*[a-z]{3}")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,9 @@ def _text_role(column: Texts, guess: Guess) -> Verdict:
         return _number_role(numbers, guess)
     if guess.role in ("text", "cased_text"):
         return Verdict(guess.role, "by its name")
+    varied = len(column.values) >= max(MIN_ROWS, min(MAX_LEVELS, 0.5 * len(codes)))
+    if varied and sum(_PROSE.search(value[:200]) is not None for value in sample) >= 0.5 * len(sample):
+        return Verdict("text", "its values look like free text")
     # Common values count as well as distinct ones, so that neither a placeholder nor rare junk decides.
     for values in (sample, column.values[:: max(1, len(column.values) // 100)]):
         for role, shape, pattern in _TEXT_SHAPES:

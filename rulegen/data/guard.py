@@ -18,6 +18,7 @@ from rulegen.data.cases import Cases
 from rulegen.data.field_roles import Verdict, field_role
 from rulegen.data.leaks import label_suspicion, separation_notes
 from rulegen.data.levels import code_levels, flag_levels
+from rulegen.data.local_names import LocalNames
 
 GUARDED_ROLES = {
     "identifier": "an identifier",
@@ -35,6 +36,8 @@ class FieldChoice:
     source_names: dict[str, str]  # a feature's name -> its name in the data
     left_out: dict[str, str]  # name in the data -> why
     notes: list[str]
+    texts: tuple[str, ...] = ()  # of those left out, the ones whose tokens may be learned on
+    names: LocalNames = LocalNames()  # noqa: RUF009
 
 
 def choose_fields(
@@ -68,11 +71,18 @@ def choose_fields(
             notes.append(f"{name} is left out in spite of --use: {outcome}.")
         elif outcome.startswith("suspected"):
             notes.append(f"{name} is left out, {outcome}. If it is a real measure, add --use {plain[name]}.")
-    if not features:
+    texts = tuple(
+        name
+        for name, reason in left_out.items()
+        if reason.startswith(GUARDED_ROLES["text"])
+        and isinstance(table.columns[name], Texts)
+        and (target is None or map_field(name, schema, target))
+    )
+    if not features and not texts:
         raise BadInput(_nothing_left(left_out, target))
     chosen = tuple(features.values())
     notes += separation_notes(chosen, table, cases)
-    return FieldChoice(chosen, {plain[name]: name for name in features}, left_out, notes)
+    return FieldChoice(chosen, {plain[name]: name for name in features}, left_out, notes, texts)
 
 
 def _overrides(

@@ -9,6 +9,7 @@ from rulegen.core.table import Numbers, Table, Texts
 from rulegen.data.cases import BENIGN, Cases
 from rulegen.data.labels import says_benign
 from rulegen.data.levels import MAX_LEVELS
+from rulegen.data.subtable import subtable
 
 MIN_BENIGN = 5  # fewer rows are constant by chance
 MIN_CLASS = 20
@@ -71,15 +72,7 @@ def separation_notes(features: Sequence[Feature], table: Table, cases: Cases) ->
 
 
 def _matrix(features: Sequence[Feature], table: Table, rows: np.ndarray) -> np.ndarray:
-    columns: dict[str, Numbers | Texts] = {}
-    for feature in features:
-        column = table.get(feature.name)
-        if isinstance(column, Numbers):
-            columns[feature.name] = Numbers(column.values[rows])
-        elif isinstance(column, Texts):
-            present, codes = np.unique(np.append(column.codes[rows], -1), return_inverse=True)
-            columns[feature.name] = Texts(codes[:-1] - 1, [column.values[code] for code in present[1:].tolist()])
-    return feature_matrix(features, Table(len(rows), columns))
+    return feature_matrix(features, subtable(table, (feature.name for feature in features), rows))
 
 
 def _separating(features: Sequence[Feature], attack: np.ndarray, benign: np.ndarray) -> list[Feature]:

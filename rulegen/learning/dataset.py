@@ -1,20 +1,24 @@
 """Training rows and test rows, and how the learner sees them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from rulegen.core.conditions import all_of, any_of
 from rulegen.core.derived import Derived
 from rulegen.core.features import Feature
 from rulegen.core.schemas import Schema
 from rulegen.data.cases import Cases
+from rulegen.data.focus import Focus
 from rulegen.data.guard import FieldChoice
 from rulegen.data.read import Events
 from rulegen.data.split import stratified_sample
 from rulegen.data.transactions import Transactions
 from rulegen.learning.parts import Part
-from rulegen.learning.views import View
+from rulegen.learning.views import Logic, View
+from rulegen.mining.candidates import MAX_TESTS, Test, size
 from rulegen.mining.training import TrainingSet
 
 MAX_ROWS = 300_000
@@ -36,10 +40,30 @@ class Dataset:
     background: Part | None
     notes: list[str]
     transactions: Transactions | None = None  # of all training windows, where they are sets of items
+    focus: Focus = field(default_factory=Focus)  # which all rows fit
 
     @property
     def features(self) -> tuple[Feature, ...]:
         return self.view.features
+
+    @property
+    def max_tests(self) -> int:
+        return min(self.view.max_tests, MAX_TESTS - len(self.focus.tests))
+
+    def logic(self, tests: Sequence[Test]) -> Logic:
+        """What a rule means in Sigma, with the focus."""
+        condition, correlation = self.view.logic(tests)
+        if not self.focus.tests:
+            return condition, correlation
+        if correlation is None:
+            return all_of([*self.focus.tests, condition]), None
+        bases = tuple(all_of([*self.focus.tests, base]) for base in correlation.bases)
+        return any_of(bases), replace(correlation, bases=bases)
+
+    def size(self, tests: Sequence[Test]) -> int:
+        """A rule's conditions, with the focus in each of its base rules."""
+        correlation = self.view.logic(tests)[1] if self.focus.tests else None
+        return size(tests) + self.focus.size * (len(correlation.bases) if correlation else 1)
 
     @cached_property
     def training(self) -> TrainingSet:

@@ -17,6 +17,10 @@ from rulegen.data.cases import BENIGN
 from rulegen.data.field_profile import field_profile
 from rulegen.data.options import DEFAULTS
 from rulegen.data.read import Data, ReadOptions
+from rulegen.learning.captures.findings import capture_warnings, shortlist_findings
+from rulegen.learning.captures.mine import as_learned, mine_captures
+from rulegen.learning.captures.reading import read_captures
+from rulegen.learning.captures.scene import Scene
 from rulegen.learning.class_findings import class_findings
 from rulegen.learning.dataset import Dataset
 from rulegen.learning.learned_rules import learned_rule
@@ -32,7 +36,7 @@ from rulegen.report.document import DataFindings, LearnReport
 from rulegen.rules.load import RuleSet, parse_rules
 from rulegen.rules.pack import check_destination, settle_rules, write_pack
 from rulegen.rules.techniques import Techniques, load_techniques
-from rulegen.rules.write import write_rules
+from rulegen.rules.write import LearnedRule, WrittenRule, write_rules
 
 REFERENCE_ROWS = 1000
 MISSED_FIELDS = 6
@@ -48,10 +52,13 @@ class LearnResult:
 
 
 def learn(
-    data: Data,
+    data: Data | None = None,
     *,
     label: str | None = None,
     incidents: Data | None = None,
+    attack: Data | None = None,
+    baseline: Data | None = None,
+    focus: Sequence[str] = (),
     out: PathLike | None = None,
     test: Data | None = None,
     background: Data | None = None,
@@ -82,8 +89,6 @@ def learn(
 
     The arguments are the command's options: `target` is `--for`. Nothing is written unless all steps succeed.
     """
-    if (label is None) == (incidents is None):
-        raise BadInput("Say where the labels come from: either --label FIELD or --incidents FILE.")
     settings = Settings(
         label=label,
         benign=_several(benign),
@@ -104,17 +109,23 @@ def learn(
         item=item,
         max_alerts_per_day=max_alerts_per_day,
         suppress=suppress,
+        focus=_several(focus),
     )
+    _check_sources(settings, data, incidents, attack, baseline, {"--test": test, "--background": background})
     pack = None if out is None else Path(out)
     if pack:
         check_destination(pack)
     table = load_techniques(None if techniques is None else Path(techniques), pack)
-    dataset = prepare(
-        data, settings, test=test, background=background, incidents=incidents, options=options, progress=progress
-    )
-    mined = mine(dataset, settings, progress)
-    progress("Measuring", None)
-    report, rules = _measure(dataset, mined, settings, table, synthetic, pack)
+    run = _Run(settings, table, synthetic, pack, progress)
+    if data is None:
+        assert attack is not None and baseline is not None
+        dataset, mined, report, rules = _from_captures(attack, baseline, options, run)
+    else:
+        dataset = prepare(
+            data, settings, test=test, background=background, incidents=incidents, options=options, progress=progress
+        )
+        mined = mine(dataset, settings, progress)
+        report, rules = _measure(dataset, mined, [learned_rule(rule, dataset) for rule in mined.selection.rules], run)
     result = LearnResult(report, rules, _model(dataset, mined, seed))
     if pack:
         progress("Writing the pack", None)
@@ -126,20 +137,76 @@ def _several(values: Sequence[object] | str | float) -> tuple[str, ...]:
     return (str(values),) if isinstance(values, str | int | float) else tuple(map(str, values))
 
 
-def _measure(
-    dataset: Dataset, mined: Mined, settings: Settings, techniques: Techniques, synthetic: bool, pack: Path | None
-) -> tuple[LearnReport, RuleSet]:
-    selection = mined.selection
-    learned = [learned_rule(rule, dataset) for rule in selection.rules]
-    written = write_rules(
-        learned,
-        schema=dataset.schema,
-        derived=dataset.derived,
-        techniques=techniques,
-        synthetic=synthetic,
-        today=date.today(),
+def _check_sources(
+    settings: Settings,
+    data: Data | None,
+    incidents: Data | None,
+    attack: Data | None,
+    baseline: Data | None,
+    more: dict[str, Data | None],
+) -> None:
+    if attack is None and baseline is None:
+        if data is None:
+            raise BadInput("No data was given. Name DATA, or give --attack DATA and --baseline DATA.")
+        if (settings.label is None) == (incidents is None):
+            raise BadInput(
+                "Say where the labels come from: either --label FIELD or --incidents FILE. "
+                "With neither, give --attack DATA and --baseline DATA."
+            )
+        return
+    if attack is None or baseline is None:
+        raise BadInput("--attack and --baseline go together: captures of the attack, and logs without it.")
+    if data is not None:
+        raise BadInput("Each file needs its own --attack or --baseline in front. Repeat the option, or name a folder.")
+    others = ("label", "benign", "weight", "by", "derive", "compare", "max_alerts_per_day", "split")
+    given = [f"--{name.replace('_', '-')}" for name in others if getattr(settings, name) != getattr(Settings, name)]
+    given += [option for option, value in {"--incidents": incidents, **more}.items() if value is not None]
+    if given:
+        raise BadInput(f"{given[0]} is for labelled events, and does not go with --attack. Leave it out.")
+
+
+@dataclass(frozen=True)
+class _Run:
+    settings: Settings
+    techniques: Techniques
+    synthetic: bool
+    pack: Path | None
+    progress: Progress
+
+    def written(self, learned: Sequence[LearnedRule], dataset: Dataset) -> list[WrittenRule]:
+        return write_rules(
+            learned,
+            schema=dataset.schema,
+            derived=dataset.derived,
+            techniques=self.techniques,
+            synthetic=self.synthetic,
+            today=date.today(),
+        )
+
+
+def _from_captures(
+    attack: Data, baseline: Data, options: ReadOptions, run: _Run
+) -> tuple[Dataset, Mined, LearnReport, RuleSet]:
+    captures = read_captures(attack, baseline, options, run.settings.seed, run.progress)
+    run.progress("Choosing fields", None)
+    scene = Scene.of(captures, run.settings)
+    found = mine_captures(scene, run.progress)
+    learned, count = list(map(as_learned, found.leads)), len(found.mined.selection.rules)
+    report, rules = _measure(found.dataset, found.mined, learned[:count], run)
+    report = replace(
+        report,
+        data=replace(report.data, fields=[*(feature.name for feature in scene.fields.features), *scene.texts]),
+        shortlist=shortlist_findings(scene, found.leads, run.written(learned, found.dataset), count),
+        warnings=[*capture_warnings(captures), *report.warnings],
     )
-    written = settle_rules(pack, written) if pack else written
+    return found.dataset, found.mined, report, rules
+
+
+def _measure(dataset: Dataset, mined: Mined, learned: list[LearnedRule], run: _Run) -> tuple[LearnReport, RuleSet]:
+    run.progress("Measuring", None)
+    selection, settings = mined.selection, run.settings
+    written = run.written(learned, dataset)
+    written = settle_rules(run.pack, written) if run.pack else written
     rules = replace(parse_rules(rule.text for rule in written), by=tuple(settings.by), window=settings.seconds or None)
     measured = Measured(dataset, rules)
     alerts = measured.alerts(settings.suppress_seconds)
@@ -154,7 +221,7 @@ def _measure(
     report = LearnReport(
         version=__version__,
         settings=settings.as_dict(),
-        data=_data_findings(dataset, synthetic),
+        data=_data_findings(dataset, run.synthetic),
         overall=measured.overall,
         budget=budget_findings(measured, settings, selection.cross_validated_fpr, alerts),
         alerts=alerts,
@@ -185,7 +252,7 @@ def _data_findings(dataset: Dataset, synthetic: bool) -> DataFindings:
         sampled_rows=dataset.train.rows,
         test_rows=dataset.test.rows,
         split=dataset.split,
-        fields=[feature.name for feature in dataset.features],
+        fields=list(dict.fromkeys(feature.field for feature in dataset.features)),
         left_out=dataset.fields.left_out,
         notes=dataset.notes,
     )

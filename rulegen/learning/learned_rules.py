@@ -21,7 +21,7 @@ def learned_rule(rule: SelectedRule, dataset: Dataset) -> LearnedRule:
     training, features = dataset.training, dataset.features
     tally = count_hits([passes_all(rule.tests, training.values)], len(training.classes), dataset.train.cases).tally
     others = [label for label in np.argsort(-tally.caught, kind="stable") if label not in (0, rule.attack)]
-    condition, correlation = dataset.view.logic(rule.tests)
+    condition, correlation = dataset.logic(rule.tests)
     return LearnedRule(
         condition=condition,
         correlation=correlation,

@@ -16,7 +16,7 @@ from rulegen.learning.dataset import Dataset
 from rulegen.learning.mine import Mined, Trial
 from rulegen.learning.parts import EventPart, Part
 from rulegen.learning.settings import Settings
-from rulegen.mining.candidates import Test, is_absence, passes_all, size
+from rulegen.mining.candidates import Test, is_absence, passes_all
 from rulegen.report.document import BudgetFindings, CurvePoint, Event, MethodFindings
 from rulegen.rules.alerts import AlertFindings, alert_findings
 from rulegen.rules.confusion import Confusion, share
@@ -91,15 +91,11 @@ class Measured:
     def _value(self, field: str, probed: int) -> Value | None:
         test, row = self.dataset.test, self.dataset.probe.rows[probed]
         column = test.table.get(field) if isinstance(test, EventPart) else None
-        if isinstance(column, Texts):
-            return column.values[column.codes[row]] if column.codes[row] >= 0 else None
-        if isinstance(column, Numbers):
-            number = float(column.values[row])
-        else:
-            number = float(
-                self.dataset.probe.values[probed, [each.name for each in self.dataset.features].index(field)]
-            )
-        return None if np.isnan(number) else int(number) if number.is_integer() else number
+        if not isinstance(column, Numbers | Texts):
+            names = [each.name for each in self.dataset.features]
+            return Numbers(self.dataset.probe.values[:, names.index(field)]).value(probed) if field in names else None
+        value = column.value(row)
+        return self.dataset.fields.names.scrubbed(value) if isinstance(value, str) else value
 
 
 def hits_in(part: Part, rules: RuleSet) -> list[np.ndarray]:
@@ -142,7 +138,7 @@ def method_findings(measured: Measured, mined: Mined, refined: bool) -> list[Met
             refined=trial.refined,
             candidates=trial.candidates,
             rules=len(rules),
-            conditions=sum(map(size, rules)),
+            conditions=sum(map(measured.dataset.size, rules)),
             negative_share=share(sum(absences), len(absences)),
             test=test or Confusion.of(_any_hit(rules, probe.values), probe.cases),
         )
@@ -162,7 +158,7 @@ def size_curve(dataset: Dataset, mined: Mined) -> list[CurvePoint]:
     for rules in [[], *sets, final]:
         training = Confusion.of(_any_hit(rules, dataset.training.values), dataset.train.cases)
         test = Confusion.of(_any_hit(rules, dataset.probe.values), dataset.probe.cases)
-        conditions = sum(map(size, rules))
+        conditions = sum(map(dataset.size, rules))
         points[conditions] = CurvePoint(conditions, _error_rate(training) or 0.0, _error_rate(test))
     return [points[conditions] for conditions in sorted(points)]
 

@@ -1,21 +1,22 @@
 """Trains the forest, lets the methods propose, and selects."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rulegen.core.errors import NoRuleFound
+from rulegen.core.errors import BadInput, NoRuleFound
 from rulegen.core.progress import Progress
 from rulegen.learning.alert_budget import share_for_alerts
 from rulegen.learning.dataset import Dataset
 from rulegen.learning.settings import SEARCH, Settings
-from rulegen.mining.candidates import Candidate, Test, as_condition
+from rulegen.mining.candidates import Candidate, Test, as_condition, size
 from rulegen.mining.forest import train_forest
 from rulegen.mining.methods import METHODS, MethodInput
 from rulegen.mining.selection.preferences import Preferences
 from rulegen.mining.selection.problem import Limits, Problem
 from rulegen.mining.selection.selector import Selection, Selector, nearest_miss, select_as_proposed
+from rulegen.mining.selection.token_lists import with_token_lists
 from rulegen.rules.words import in_symbols
 
 BASELINE = "static"
@@ -62,20 +63,41 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
         chosen = [candidate for method in settings.proposers for candidate in candidates[method]]
         selection = selector.select(chosen, progress) if selector else select_as_proposed(problem, chosen)
     trials = as_proposed.result()
+    unmerged, selection = selection, _within_size(selection, dataset, problem, chosen, settings.refine)
     if not selection.rules:
         raise NoRuleFound(_why_none(problem, settings))
     if settings.compare:
         trials += _refined_alone(selector or Selector(problem), candidates, progress)
-    return Mined(selection, inputs, threshold.result(), trials, selector.smaller_sets(selection) if selector else [])
+    smaller_sets = selector.smaller_sets(unmerged) if selector else []
+    return Mined(selection, inputs, threshold.result(), trials, smaller_sets)
 
 
 def _problem(dataset: Dataset, settings: Settings, max_fpr: float) -> Problem:
     training, has_incidents = dataset.training, dataset.train.cases.ids is not None
     attacks = len(np.unique(training.cases[training.is_attack]))
     worth = float(np.clip(FEW_CASES / attacks, 1, MOST_WORTH)) if has_incidents or settings.window else 1.0
-    limits = Limits(max_fpr, settings.max_conditions, dataset.view.max_tests, worth)
+    if settings.max_conditions <= dataset.focus.size:
+        raise BadInput(
+            f"--focus stays in each rule and leaves no room. Raise --max-conditions above {dataset.focus.size}."
+        )
+    limits = Limits(max_fpr, settings.max_conditions, dataset.max_tests, worth)
     background = None if dataset.background is None else dataset.view.values(dataset.background)
     return Problem.of(training, limits, Preferences(dataset.schema, background, broad=has_incidents), settings.seed)
+
+
+def _within_size(
+    selection: Selection, dataset: Dataset, problem: Problem, candidates: list[Candidate], refine: bool
+) -> Selection:
+    """With lists of tokens. The selector does not see the focus, so it gets less room until the rules fit with it."""
+    limit = problem.limits.max_conditions
+    while True:
+        rules = with_token_lists(selection.rules, dataset.features) if refine else selection.rules
+        total = sum(dataset.size(rule.tests) for rule in rules)
+        room = sum(size(rule.tests) for rule in selection.rules) * limit // max(total, 1)
+        if total <= limit or room < 1:
+            return replace(selection, rules=rules if total <= limit else [])
+        problem = replace(problem, limits=replace(problem.limits, max_conditions=room))
+        selection = Selector(problem).select(candidates) if refine else select_as_proposed(problem, candidates)
 
 
 def _propose(inputs: MethodInput, methods: list[str], progress: Progress) -> dict[str, list[Candidate]]:

@@ -10,15 +10,18 @@ from rulegen.core.names import plain_names
 from rulegen.core.progress import Progress, silent
 from rulegen.core.schemas import map_field, name_key, recognise
 from rulegen.core.table import Table
+from rulegen.core.windows import key_codes
 from rulegen.data.cases import BENIGN, UNLABELLED, Cases
 from rulegen.data.derive import related_pairs
 from rulegen.data.events import event_entities, event_times
+from rulegen.data.focus import Focus
 from rulegen.data.guard import FieldChoice, choose_fields
 from rulegen.data.labels import find_field
 from rulegen.data.options import DEFAULTS
 from rulegen.data.profiles import load_target
 from rulegen.data.read import Data, Events, ReadOptions, read_events
 from rulegen.data.split import contradictions, row_keys, split
+from rulegen.data.text_features import with_text_features
 from rulegen.learning.count_view import CountView, countable_fields
 from rulegen.learning.dataset import Dataset, sample_rows
 from rulegen.learning.item_view import MAX_ITEMS, ItemView
@@ -26,6 +29,8 @@ from rulegen.learning.labelling import FieldLabels, IncidentLabels, Labels
 from rulegen.learning.parts import EventPart, Part, WindowPart, entities_of, labelled
 from rulegen.learning.settings import Settings
 from rulegen.learning.views import FieldView, View
+from rulegen.mining.candidates import MAX_TESTS
+from rulegen.mining.counters import DEPTH
 
 MAX_BACKGROUND_ROWS = 200_000
 
@@ -57,10 +62,16 @@ class _Preparation:
         self.notes = list(self.events.notes)
         self.plain = plain_names(self.events.table.columns)
         self.by = [self._rule_field(field, "--by") for field in settings.by]
+        self.focus = Focus.of(settings.focus, self.events.table)
+        for field in self.focus.source_names.values():
+            self._rule_field(field, "--focus")
+        if len(self.focus.tests) > (most := MAX_TESTS - (DEPTH if settings.window else 1)):
+            raise BadInput(f"A rule has {MAX_TESTS} field tests, which leaves {most} for --focus. Name fewer fields.")
 
     def dataset(self, test: Data | None, background: Data | None) -> Dataset:
         events = self._events(self.events)
         self.notes += self.labels.check(events.cases)
+        events = self._in_focus(events, "data")
         whole = self._rows(events)
         if not (whole.cases.classes == BENIGN).any():
             raise BadInput("Every window holds an attack, so none is benign. Use a shorter --window, or another --by.")
@@ -78,7 +89,8 @@ class _Preparation:
         return Dataset(
             events=self.events,
             schema=self.schema,
-            fields=fields,
+            fields=replace(fields, source_names=fields.source_names | self.focus.source_names),
+            focus=self.focus,
             derived=events_view.derived if isinstance(events_view, FieldView) else (),
             view=view,
             train=sample,
@@ -96,7 +108,11 @@ class _Preparation:
         found = find_field(self.events.table, field, option)
         if name_key(found) == name_key(self.labels.field):
             raise BadInput(f"{option} {field}: that is the label, which live events lack. Name another field.")
-        if self.target and self.settings.window and not map_field(found, self.schema, self.target):
+        if (
+            self.target
+            and (self.settings.window or option == "--focus")
+            and not map_field(found, self.schema, self.target)
+        ):
             raise BadInput(f"{option} {field} has no equivalent in {self.target.title}. Map it in a site profile.")
         return found
 
@@ -108,6 +124,22 @@ class _Preparation:
         return EventPart(
             events.arrow, cases, times, entities_of(table, by) if by else event_entities(table, self.schema)
         )
+
+    def _in_focus(self, events: EventPart, name: str) -> EventPart:
+        if not self.focus.tests:
+            return events
+        inside = events.take(np.flatnonzero(self.focus.holds(events.table)))
+        attacks, all_attacks = (np.count_nonzero(part.cases.classes > BENIGN) for part in (inside, events))
+        if name == "data" and not (attacks and (inside.cases.classes == BENIGN).any()):
+            lacking = "benign event" if attacks else "attack"
+            raise BadInput(
+                f"No {lacking} fits --focus {' and '.join(self.settings.focus)}. Widen it, as learning needs both."
+            )
+        self.notes.append(
+            f"--focus keeps {inside.rows:,} of the {events.rows:,} events in the {name}, and {attacks:,} of "
+            f"{all_attacks:,} attack events. The figures are for those."
+        )
+        return inside
 
     def _times(self, table: Table) -> np.ndarray | None:
         try:
@@ -133,7 +165,10 @@ class _Preparation:
     def _split(self, whole: Part) -> tuple[Part, Part, str]:
         keys = np.arange(whole.rows, dtype=np.uint64)
         if isinstance(whole, EventPart):
-            keys = row_keys(feature_matrix(self._fields(whole).features, whole.table))
+            fields = self._fields(whole)
+            values = feature_matrix(fields.features, whole.table)
+            texts = [key_codes(whole.table.columns[name])[0] for name in fields.texts]
+            keys = row_keys(np.column_stack([values, *texts]) if texts else values)
             if whole.cases.ids is None and (contradicted := contradictions(keys, whole.cases)):
                 self.notes.append(
                     f"{contradicted:,} rows have a twin with the opposite label on the fields learned from, "
@@ -146,7 +181,7 @@ class _Preparation:
     def _given_split(self, whole: Part, test: Data) -> tuple[Part, Part, str]:
         events = read_events(test, options=self.options)
         self.notes += events.notes
-        train, held_out = labelled(whole), labelled(self._rows(self._events(events)))
+        train, held_out = labelled(whole), labelled(self._rows(self._in_focus(self._events(events), "test data")))
         # The test data may bring classes of its own.
         train = replace(train, cases=replace(train.cases, names=held_out.cases.names))
         return train, held_out, f"Measured on {', '.join(events.sources)}."
@@ -174,7 +209,12 @@ class _Preparation:
             named[self.plain[item]] = item
             left_out = {name: "not the --item" for name in self.plain if name not in named.values()}
             return FieldChoice((), named, left_out, []), ItemView.of(train, self.plain[item], by, settings.seconds)
-        fields = self._fields(train.events)
+        fields = with_text_features(self._fields(train.events), train.events.table, train.events.cases, self.schema)
+        if not fields.features and not isinstance(train, WindowPart):
+            raise BadInput(
+                f"No field is left to learn on: no token in {', '.join(fields.texts)} marks an attack, and the "
+                "other fields are constant or identifiers. Force a field in with --use."
+            )
         view = FieldView(fields.features, tuple(related_pairs(fields.features, self.schema)) if settings.derive else ())
         if not isinstance(train, WindowPart):
             return fields, view

@@ -8,9 +8,9 @@ from rulegen.learning.dataset import Dataset
 from rulegen.learning.measure import Measured
 from rulegen.learning.parts import EventPart
 from rulegen.learning.plots import threshold_plots
-from rulegen.mining.candidates import size
 from rulegen.mining.selection.selector import SelectedRule
 from rulegen.report.document import RuleFindings
+from rulegen.report.figures import counted
 from rulegen.rules.write import LearnedRule, WrittenRule
 
 NOISY_BACKGROUND = 0.01
@@ -43,7 +43,7 @@ def rule_findings(
         sentence=written.sentence,
         symbols=written.symbols,
         yaml=written.text,
-        conditions=size(selected.tests),
+        conditions=dataset.size(selected.tests),
         method=learned.method,
         proposed=learned.proposed,
         changes=learned.changes,
@@ -62,7 +62,7 @@ def _thin_evidence(index: int, learned: LearnedRule, measured: Measured) -> list
     train = measured.dataset.train
     caught = measured.training_hits[index] & (train.cases.classes > BENIGN)
     if learned.training_cases < FEW_CASES:
-        return [f"It rests on only {learned.training_cases} training cases."]
+        return [f"It rests on only {counted(learned.training_cases, 'training case')}."]
     if measured.training_episodes is not None and len(np.unique(measured.training_episodes[caught])) == 1:
         return ["All its training hits are one burst, which is one piece of evidence."]
     if train.entities and len(np.unique(train.entities.codes[caught])) == 1:

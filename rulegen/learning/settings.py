@@ -35,6 +35,7 @@ class Settings:
     item: str | None = None
     max_alerts_per_day: float | None = None
     suppress: str = "1h"
+    focus: Sequence[str] = ()  # FIELD=VALUE
 
     def __post_init__(self) -> None:
         if not 0 <= self.max_fpr <= 1:

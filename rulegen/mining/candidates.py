@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulegen.core.conditions import And, Compare, Condition, Exists, Not, OneOf
+from rulegen.core.conditions import And, Compare, Condition, Exists, Not, OneOf, all_of, any_of
 from rulegen.core.features import Feature
 
 MAX_TESTS = 5
@@ -29,6 +29,8 @@ class Levels:
     feature: int
     levels: tuple[int, ...]
     negated: bool = False
+    size: int = 1  # of each level: an item may stand for several conditions
+    or_items: tuple[int, ...] = ()  # other tokens of its field that pass too; only finished rules have any
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Candidate:
 
 def passes(test: Test, values: np.ndarray) -> np.ndarray:
     """Which rows of a feature matrix pass the test."""
+    if isinstance(test, Levels) and test.or_items:
+        return values[:, [test.feature, *test.or_items]].sum(axis=1) > 0
     column = values[:, test.feature]
     if isinstance(test, Presence):
         return np.isnan(column) != test.present
@@ -67,7 +71,8 @@ def passes_all(tests: Iterable[Test], values: np.ndarray) -> np.ndarray:
 
 
 def size(tests: Iterable[Test]) -> int:
-    return sum(len(test.levels) if isinstance(test, Levels) else getattr(test, "size", 1) for test in tests)
+    counts = ((len(test.levels + test.or_items) if isinstance(test, Levels) else 1, test) for test in tests)
+    return sum(count * getattr(test, "size", 1) for count, test in counts)
 
 
 def is_absence(test: Test, features: Sequence[Feature]) -> bool:
@@ -78,13 +83,18 @@ def is_absence(test: Test, features: Sequence[Feature]) -> bool:
 
 
 def as_condition(tests: Iterable[Test], features: Sequence[Feature]) -> And:
-    return And(tuple(_test_condition(test, features[test.feature]) for test in tests))
+    whole = all_of(_test_condition(test, features) for test in tests)
+    return whole if isinstance(whole, And) else And((whole,))
 
 
-def _test_condition(test: Test, feature: Feature) -> Condition:
+def _test_condition(test: Test, features: Sequence[Feature]) -> Condition:
     positive: Condition
+    feature = features[test.feature]
     if isinstance(test, Presence):
-        positive, negated = Exists(feature.name), not test.present
+        positive, negated = Exists(feature.field), not test.present
+    elif isinstance(test, Levels) and feature.test:
+        tokens = (features[index].test for index in (test.feature, *test.or_items))
+        positive, negated = any_of(filter(None, tokens)), (1 in test.levels) == test.negated
     elif isinstance(test, Levels):
         positive, negated = OneOf(feature.name, tuple(feature.levels[level] for level in test.levels)), test.negated
     else:

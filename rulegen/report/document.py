@@ -123,6 +123,37 @@ class FieldImpact:
 
 
 @dataclass(frozen=True)
+class CaptureFindings:
+    name: str
+    held_out: bool
+    events: int
+    in_focus: int
+    routine: int  # of those in focus
+    hits: int  # by the pack
+
+
+@dataclass(frozen=True)
+class LeadFindings:
+    """Something that attack captures show and the baseline lacks. Its counts cover all files, held out or not."""
+
+    symbols: str
+    sentence: str
+    yaml: str
+    in_pack: bool
+    captures: list[str]
+    hits: int
+    baseline_hits: int
+    cautions: list[str]
+    samples: list[Event]
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    captures: list[CaptureFindings]
+    leads: list[LeadFindings]  # the pack's rules, then the best of the rest
+
+
+@dataclass(frozen=True)
 class LearnReport:
     version: str
     settings: dict[str, Any]  # as in pack.yml
@@ -136,3 +167,4 @@ class LearnReport:
     curve: list[CurvePoint]
     impacts: list[FieldImpact]  # the strongest first
     warnings: list[str]
+    shortlist: Shortlist | None = None  # with --attack

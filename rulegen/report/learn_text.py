@@ -6,7 +6,7 @@ import textwrap
 
 from rulegen.core.printable import printable
 from rulegen.report.alert_text import alert_lines
-from rulegen.report.document import ClassFindings, LearnReport
+from rulegen.report.document import ClassFindings, LearnReport, Shortlist
 from rulegen.report.figures import count, counted, percent, score, table
 from rulegen.report.verdict import alert_budget, budget_heading, budget_reason, pack_size, without_repeats
 from rulegen.rules.words import listed, shortened
@@ -14,10 +14,12 @@ from rulegen.rules.words import listed, shortened
 _WIDTH = 110
 _NAME_WIDTH = 28
 _NAMES_SHOWN = 10
+_LEADS_SHOWN = 8
 
 
 def summary(report: LearnReport, pack: str | None) -> str:
-    sections = [_heading(report), _rules(report), _verdict(report), _weak_classes(report), _remarks(report)]
+    rules = _shortlist(report.shortlist) if report.shortlist else _rules(report)
+    sections = [_heading(report), rules, _verdict(report), _weak_classes(report), _remarks(report)]
     if pack is not None:
         sections.append(_next_steps(report, pack))
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
@@ -41,12 +43,43 @@ def _rules(report: LearnReport) -> list[str]:
     ]
 
 
+def _shortlist(shortlist: Shortlist) -> list[str]:
+    leads = shortlist.leads[: max(_LEADS_SHOWN, sum(lead.in_pack for lead in shortlist.leads))]
+    rows = [
+        [
+            "rule" if lead.in_pack else "lead",
+            f"{len(lead.captures)} of {len(shortlist.captures)}",
+            count(lead.hits),
+            count(lead.baseline_hits),
+        ]
+        for lead in leads
+    ]
+    head, *starts = table([["", "Captures", "Hits", "In baseline"], *rows])
+    lines = [f"{head}  Shortlist, counted on all files"]
+    for start, lead in zip(starts, leads, strict=True):
+        sample = ", ".join(
+            f"{name}={_end_of(str(value))}" for name, value in lead.samples[0].items() if value is not None
+        )
+        lines.append(f"{start}  {lead.symbols}")
+        lines += [f"{'':{len(start)}}    {shortened(text, _WIDTH)}" for text in (f"e.g. {sample}", *lead.cautions)]
+    return lines
+
+
+def _end_of(value: str) -> str:
+    """Of a path, its last two parts."""
+    is_path = value.count("\\") > 2 and not any(mark in value for mark in '|"/') and " -" not in value
+    return "...\\" + "\\".join(value.split("\\")[-2:]) if is_path else shortened(value, 60)
+
+
 def _verdict(report: LearnReport) -> list[str]:
     overall, per_million = report.overall, report.overall.false_hits_per_million
-    return [
+    counts = [
         f"Caught {count(overall.tp)}, missed {count(overall.fn)}, false hits {count(overall.fp)}"
         + ("." if per_million is None else f" ({per_million:,.0f} per million benign)."),
         f"Precision {percent(overall.precision)}, recall {percent(overall.recall)}, MCC {score(overall.mcc)}.",
+    ]
+    return [
+        *(counts if overall.tp + overall.fn or not report.shortlist else []),
         *_wrapped(f"{budget_heading(report.budget)}. {budget_reason(report.budget, report.data.unit)}"),
         *(_wrapped(" ".join(alert_lines(report.alerts))) if report.alerts else []),
         *([f"{daily}."] if (daily := alert_budget(report.budget)) else []),

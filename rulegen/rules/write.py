@@ -10,13 +10,15 @@ from datetime import date
 from itertools import count
 from typing import Any
 
-from rulegen.core.conditions import Condition, fields_of
+from rulegen.core.conditions import Condition, OneOf, fields_of
 from rulegen.core.derived import Derived
+from rulegen.core.features import level_key
 from rulegen.core.printable import printable
 from rulegen.core.schemas import Schema
+from rulegen.core.schemas.windows_logs import windows_logsource
 from rulegen.core.windows import duration_text
 from rulegen.rules.correlation_words import correlation_in_symbols, correlation_in_words, correlation_traits
-from rulegen.rules.learned import LearnedCorrelation, LearnedRule
+from rulegen.rules.learned import LearnedCorrelation, LearnedRule, signed_tests
 from rulegen.rules.plain_yaml import yaml_text
 from rulegen.rules.techniques import Techniques
 from rulegen.rules.words import in_symbols, in_words, listed, shortened, traits
@@ -57,12 +59,13 @@ def write_rules(
     written: list[WrittenRule] = []
     stems: Counter[str] = Counter()
     for rule, title in zip(rules, _titles(rules, schema, derived), strict=True):
-        logsource = dict(rule.logsource or (schema.logsource if schema else _UNKNOWN_LOGSOURCE))
+        logsource = _logsource(rule, schema)
         id = _identifier([_logic(rule), logsource], {other.id for other in written})
         technique = techniques.of(rule.attack)
         sentence = _sentence(rule, schema, derived, synthetic)
         head = {"title": title, "id": id, "status": "experimental", "description": sentence, "date": today}
         bases = _base_rules(rule.correlation, head, logsource, derived) if rule.correlation else []
+        logic: dict[str, Any]
         if rule.correlation:
             logic = {"correlation": _correlation(rule.correlation, [base["name"] for base in bases])}
         else:
@@ -81,6 +84,21 @@ def write_rules(
         text = "---\n".join(yaml_text(_filled(each)) for each in (*bases, document))
         written.append(WrittenRule(id, title, file, sentence, text, _symbols(rule)))
     return written
+
+
+def _logsource(rule: LearnedRule, schema: Schema | None) -> dict[str, str]:
+    if rule.logsource or not schema:
+        return dict(rule.logsource or _UNKNOWN_LOGSOURCE)
+    if schema.logsource.get("product") == "windows" and not rule.correlation:
+        for test, negated in signed_tests(rule.condition):
+            if (
+                isinstance(test, OneOf)
+                and len(test.values) == 1
+                and not negated
+                and schema.find("event_code", [test.field])
+            ):
+                return windows_logsource(level_key(test.values[0]))
+    return dict(schema.logsource)
 
 
 def _sentence(rule: LearnedRule, schema: Schema | None, derived: Sequence[Derived], synthetic: bool) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from rulegen.core.errors import BadInput
+from rulegen.core.errors import BadInput, UnknownFormat
 from rulegen.data.formats.text import Text
 from rulegen.data.numerals import COMMA, NUMBER, PLACEHOLDERS, POINT, SPELLINGS, UNSETTLED, UNSETTLED_POINT
 from rulegen.data.options import ReadOptions
@@ -45,7 +45,7 @@ def find_dialect(text: Text, options: ReadOptions) -> Dialect:
                 options.delimiter or ",", True, [lines[first].strip().strip('"')], (first, first + 1), 1, True
             )
     if best is None or (best.delimiter == " " and best.agreement < 0.6):
-        raise BadInput(
+        raise UnknownFormat(
             f"{text.name}: this is not CSV, JSON, Parquet or a Zeek log. "
             "Export the events in one of these, or name what separates the fields with --delimiter."
         )

@@ -1,0 +1,1 @@
+"""Learning from attack captures and a baseline, where no event has a label."""
