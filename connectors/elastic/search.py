@@ -7,16 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from connectors.elastic.connection import KEEP_ALIVE, Cluster, index_path
+from connectors.elastic.connection import KEEP_ALIVE, Cluster, OpenSearch, index_path
 from connectors.errors import ConnectorError, PartialResult, RejectedRequest
 from connectors.retry import retried
 from connectors.scope import Scope
 
 Json = dict[str, Any]
 
-PAGE_SIZE = 10_000  # the most that a server allows by default
+PAGE_SIZE = 5_000  # smaller pages cost the server more, and larger ones cost more to parse
 MOST_SLICES = 4
-_ANSWER = "pit_id,timed_out,_shards,_clusters,hits.total,hits.hits.sort,hits.hits._source"
+# `_shard_doc` is unique; after a sort with ties, `search_after` skips documents without an error.
+# `_doc` comes first as it lets each shard jump to the page and stop at its end, where it would look at every match.
+_ORDER = ["_doc", "_shard_doc"]
 
 
 def scope_query(scope: Scope) -> Json:
@@ -33,7 +35,7 @@ def shuffled(query: Json, seed: int = 0, **limit: float) -> Json:
 
 
 def search(cluster: Cluster, indices: Sequence[str], body: Json) -> Json:
-    return _whole(cluster, index_path(",".join(indices), "_search"), {}, {"track_total_hits": True, **body})
+    return _whole(cluster, index_path(",".join(indices), "_search"), {"track_total_hits": True, **body})
 
 
 @dataclass
@@ -53,7 +55,7 @@ def pages(
         nonlocal point
         body = {**part.body, "pit": {"id": point, "keep_alive": KEEP_ALIVE}, "track_total_hits": part.total is None}
         try:
-            answer = _whole(cluster, "/_search", {"filter_path": f"{_ANSWER},hits.hits.matched_queries"}, body)
+            answer = _whole(cluster, "/_search", body)  # `filter_path` would have the server parse each document
         except RejectedRequest as error:
             if error.status != 404:
                 raise
@@ -63,10 +65,8 @@ def pages(
 
     try:
         _refuse_partial(cluster, opened)
-        # A slice that is not made of whole shards hashes every id, and reads the stored documents out of order.
-        count = max(1, min(MOST_SLICES, opened.get("_shards", {}).get("total", 1)))
-        # `_shard_doc` is unique. After a sort with ties, such as by time, `search_after` skips documents.
-        body = {"query": query, "size": PAGE_SIZE, "sort": [{"_shard_doc": "asc"}], "_source": _source(fields)}
+        count = _slice_count(cluster, scope, opened.get("_shards", {}).get("total", 1))
+        body = {"query": query, "size": PAGE_SIZE, "sort": _ORDER, "_source": _source(fields)}
         slices = [_Slice(body | ({"slice": {"id": id, "max": count}} if count > 1 else {})) for id in range(count)]
         with ThreadPoolExecutor(count) as pool:
             waiting = [(part, pool.submit(fetch, part)) for part in slices]
@@ -75,8 +75,8 @@ def pages(
                 hits = _taken(cluster, part, answer.result())
                 if part.read != part.total:
                     waiting.append((part, pool.submit(fetch, part)))
-                if fields is None and not all("_source" in hit for hit in hits):
-                    _refuse_without_source(cluster, scope)
+                if fields is None and (bare := next((hit for hit in hits if "_source" not in hit), None)):
+                    raise RejectedRequest(f"{bare['_index']} does not keep its events (`_source` is off). Use another.")
                 advance(sum(one.read / one.total if one.total else one.total == 0 for one in slices) / count)
                 yield hits
     finally:
@@ -84,16 +84,16 @@ def pages(
             cluster.close_point_in_time(point)
 
 
+def _slice_count(cluster: Cluster, scope: Scope, shards: int) -> int:
+    """A slice that is not made of whole shards reads the stored documents out of order, which is slower than none."""
+    if isinstance(cluster, OpenSearch) and shards > 1:  # it slices each index by itself
+        path = index_path(",".join(scope.indices), "_field_caps")
+        shards //= len(cluster.request("GET", path, {"fields": "_id"})["indices"]) or 1
+    return max(1, min(MOST_SLICES, shards))
+
+
 def _source(fields: Sequence[str] | None) -> Any:
     return True if fields is None else list(fields) or False
-
-
-def _refuse_without_source(cluster: Cluster, scope: Scope) -> None:
-    """An empty document comes without `_source` too, so the mapping has to say."""
-    path = index_path(",".join(scope.indices), "_mapping")
-    for index, entry in cluster.request("GET", path, {"filter_path": "*.mappings._source"}).items():
-        if entry["mappings"]["_source"].get("enabled") is False:
-            raise RejectedRequest(f"{index} on {cluster.url} does not keep its events (`_source` is off). Use another.")
 
 
 def _taken(cluster: Cluster, part: _Slice, answer: Json) -> list[Json]:
@@ -107,9 +107,9 @@ def _taken(cluster: Cluster, part: _Slice, answer: Json) -> list[Json]:
     return hits
 
 
-def _whole(cluster: Cluster, path: str, params: dict[str, str], body: Json) -> Json:
+def _whole(cluster: Cluster, path: str, body: Json) -> Json:
     def once() -> Json:
-        answer = {"hits": {}} | cluster.request("POST", path, params, body, repeatable=False)
+        answer = {"hits": {}} | cluster.request("POST", path, body=body, repeatable=False)
         _refuse_partial(cluster, answer)
         return answer
 

@@ -38,6 +38,10 @@ class Siem(ABC):
         """The product and its version. Needs a working address, certificate and credentials."""
 
     @abstractmethod
+    def other_checks(self) -> dict[str, Callable[[], str]]:
+        """A trial of each other service that the profile names. It raises, or says what it found."""
+
+    @abstractmethod
     def count(self, scope: Scope) -> int: ...
 
     @abstractmethod

@@ -37,8 +37,7 @@ def check_profile(name: str, index: str | None = None) -> ProfileCheck:
     steps = _connection(siem)
     if ProfileCheck(steps).passed:
         steps.append(_attempt("reading", lambda: _reading(siem)))
-        if profile.hec_url and (check := getattr(siem, "check_collector", None)):
-            steps.append(_attempt("collector", lambda: check() or Step("collector", "ok", "It takes the HEC token.")))
+        steps += [_attempt(service, trial) for service, trial in siem.other_checks().items()]
     return ProfileCheck(steps)
 
 
@@ -77,8 +76,9 @@ def _reading(siem: Siem) -> Step:
     return Step("reading", "warning", f"{siem.profile.index} shows no events in the last day. {causes}")
 
 
-def _attempt(name: str, step: Callable[[], Step]) -> Step:
+def _attempt(name: str, trial: Callable[[], Step | str]) -> Step:
     try:
-        return step()
+        found = trial()
     except (ConnectorError, BadInput) as error:
         return Step(name, "failed", str(error))
+    return Step(name, "ok", found) if isinstance(found, str) else found

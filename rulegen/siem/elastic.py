@@ -1,11 +1,12 @@
 """Elasticsearch or OpenSearch as a SIEM."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from connectors.elastic import bulk
 from connectors.elastic.connection import Elasticsearch, OpenSearch
 from connectors.elastic.fields import field_facts, mapped_fields
+from connectors.elastic.kibana import Kibana
 from connectors.elastic.search import Json, pages, scope_query, search, shuffled
 from connectors.errors import wrong_product
 from connectors.facts import FieldFacts
@@ -21,15 +22,18 @@ SAMPLED_EVENTS = 1000
 class ElasticSiem(Siem):
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
-        self.cluster = (OpenSearch if profile.type == "opensearch" else Elasticsearch)(
-            profile.url,
-            api_key=profile.secret("api_key"),
-            user=profile.user,
-            password=profile.secret("password"),
-            ca_file=profile.ca_file,
-            timeout=profile.timeout,
-            retries=profile.retries,
-        )
+        self._access: dict[str, Any] = {
+            **{kind: profile.secret(kind) for kind in ("api_key", "password")},
+            **{key: getattr(profile, key) for key in ("user", "ca_file", "timeout", "retries")},
+        }
+        self.cluster = (OpenSearch if profile.type == "opensearch" else Elasticsearch)(profile.url, **self._access)
+
+    def kibana(self, url: str) -> Kibana:
+        return Kibana(url, space=self.profile.space, **self._access)
+
+    def other_checks(self) -> dict[str, Callable[[], str]]:
+        url = self.profile.kibana_url
+        return {"kibana": lambda: f"It lists {len(self.kibana(url).rules()):,} detection rules."} if url else {}
 
     def version(self) -> str:
         version = self.cluster.request("GET", "/").get("version")

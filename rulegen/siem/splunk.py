@@ -1,6 +1,6 @@
 """Splunk as a SIEM."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -54,8 +54,12 @@ class SplunkSiem(Siem):
     def write(self, index: str, events: Iterable[Mapping[str, Any]]) -> Written:
         return collector.write_events(*self._collector(), index, events)
 
-    def check_collector(self) -> None:
-        collector.check_token(*self._collector())
+    def other_checks(self) -> dict[str, Callable[[], str]]:
+        def check() -> str:
+            collector.check_token(*self._collector())
+            return "It takes the HEC token."
+
+        return {"collector": check} if self.profile.hec_url else {}
 
     def _collector(self) -> tuple[Service, str]:
         url, token = self.profile.hec_url, self.profile.secret("hec_token")

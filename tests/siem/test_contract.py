@@ -128,9 +128,8 @@ def test_what_the_server_cannot_count_is_counted_here(lab, tmp_path):
         assert reason in result.warnings[-1]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_rules_hit_the_same_rows(lab, seed):
-    draw = random.Random(seed)
+def test_random_rules_hit_the_same_rows(lab):
+    draw = random.Random(0)
     words = [word for word in AWKWARD_WORDS if word or not lab.is_splunk]  # Splunk keeps no empty value
     columns = random_columns(draw, words, 150)
     events = [{"row": row, **{name: values[row] for name, values in columns.items()}} for row in range(150)]

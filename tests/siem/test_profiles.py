@@ -113,6 +113,13 @@ def test_the_check_tries_the_collector_and_the_version(splunk, monkeypatch, run)
     assert "9.0.2 or later" in run("profile", "check", "lab")[1]
 
 
+def test_the_check_tries_kibana():
+    with StandIn() as server:
+        server.route("GET", "/", lambda request: {"version": {"number": "3.5.0", "distribution": "opensearch"}})
+        server.route("GET", "/s/soc/api/detection_engine/rules/_find", lambda request: Reply(403, {"message": "no"}))
+        assert failure("opensearch", server.url, kibana_url=server.url, space="soc").startswith("kibana: ")
+
+
 @pytest.mark.parametrize("kind", TYPES)
 def test_an_unreachable_siem_is_one_line_and_exit_code_3(kind, run, tmp_path):
     write_profile(type=kind, url=f"http://127.0.0.1:{closed_port()}", index="net")
