@@ -16,7 +16,6 @@ from rulegen.data.arrow import to_table
 from rulegen.data.read import read_events
 from rulegen.data.simulator import simulate
 from rulegen.explain.narrator import Narrator
-from rulegen.explaining.explain import Pack
 from rulegen.learning.learn import learn
 from rulegen.rules.counts import rule_hits
 
@@ -62,7 +61,7 @@ KINDS: dict[str, dict[str, tuple[list[str], set[str]]]] = {
 def named_alerts(training: pa.Table, events: pa.Table, **settings: Any) -> list[tuple[str, str | None]]:
     """Each alert's label and behaviour. Behaviours need no weights, so none are fitted."""
     learned = learn(training, label="label", **settings)
-    narrator = Narrator(learned.model, Pack(learned.model, learned.rules).briefing, b"benchmark")
+    narrator = Narrator(learned.model, b"benchmark")
     table = to_table(events.drop_columns("label"))
     scored = narrator.score(table, recognise(table.columns))
     rows = np.flatnonzero(np.any([scored.flagged, *rule_hits(learned.rules, table)], axis=0))

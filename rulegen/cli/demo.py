@@ -12,9 +12,10 @@ from rulegen.cli.progress import progress_bars
     "--seed", default=0, show_default=True, type=click.IntRange(min=0), help="Other seeds give other traffic."
 )
 def command(out: str, seed: int) -> int:
-    """Learn rules from synthetic Zeek flows, backtest them on fresh ones, and compile them for Splunk."""
+    """Learn rules from synthetic Zeek flows, backtest them on fresh ones, compile them, and explain an alert."""
     from rulegen.learning.demo import demo
     from rulegen.report.backtest_text import backtest_text
+    from rulegen.report.explain_text import explanation_text
 
     with progress_bars() as progress:
         story = demo(out, seed=seed, progress=progress)
@@ -25,4 +26,6 @@ def command(out: str, seed: int) -> int:
     click.secho("\n3. Compile for Splunk\n", bold=True)
     for query in story.compiled.queries:
         click.echo(query.query)
+    click.secho("\n4. Explain an alert\n", bold=True)
+    click.echo(explanation_text(story.explained), nl=False)
     return code

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rulegen.cli.detector_options import detector_options
 from rulegen.cli.exit_codes import FAILED_GATE
 from rulegen.cli.options import read_options
 from rulegen.cli.progress import progress_bars
@@ -24,6 +25,8 @@ def _comma_lists(context: click.Context, parameter: click.Parameter, values: tup
 @click.argument("data", nargs=-1)
 @click.option("--label", metavar="FIELD", help="The field that says benign, or names the attack.")
 @click.option("--incidents", metavar="FILE", help="Labels instead from a list: entity, start, end, name.")
+@click.option("--distil", "detector", metavar="MODEL.onnx", help="Labels instead from a model, to imitate it.")
+@detector_options
 @click.option("--attack", multiple=True, metavar="DATA", help="In place of DATA: captures of an attack, one a file.")
 @click.option("--baseline", multiple=True, metavar="DATA", help="With --attack: logs of the same kind without it.")
 @click.option("--focus", multiple=True, metavar="FIELD=VALUE", help="Learn on these events only. Stays in the rules.")

@@ -6,10 +6,11 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 
 import numpy as np
 
+from rulegen.core.briefing import Briefing
 from rulegen.core.derived import Derived, with_derived
 from rulegen.core.errors import BadInput
 from rulegen.core.features import Feature, feature_matrix
@@ -29,6 +30,7 @@ class Model:
     forest: Forest
     reference: np.ndarray  # benign rows of the feature matrix
     threshold: float  # a score above it is an alert
+    briefing: Briefing = field(default_factory=Briefing)
 
     def score(self, table: Table) -> np.ndarray:
         """The attack probability of each event."""
@@ -39,8 +41,9 @@ class Model:
         header = {
             "version": FORMAT_VERSION,
             "features": [{**vars(feature), "test": to_stored(feature.test)} for feature in self.features],
-            "derived": [asdict(field) for field in self.derived],
+            "derived": [asdict(computed) for computed in self.derived],
             "threshold": float(self.threshold),
+            "briefing": self.briefing.to_stored(),
         }
         archive = io.BytesIO()
         np.savez_compressed(
@@ -73,7 +76,8 @@ class Model:
             return cls(
                 tuple(Feature(**{key: from_stored(entry[key]) for key in entry}) for entry in header["features"]),
                 tuple(Derived(**entry) for entry in header["derived"]),
-                Forest(*(arrays[field.name] for field in fields(Forest))),
+                Forest(*(arrays[one.name] for one in fields(Forest))),
                 arrays["reference"].T.astype(float),
                 float(header["threshold"]),
+                Briefing.from_stored(header.get("briefing", {})),
             )

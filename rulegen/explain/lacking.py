@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from rulegen.core.briefing import Briefing
 from rulegen.core.model import Model
 
 
 class Requirements:
-    def __init__(self, model: Model, briefing: Briefing, all_features: bool) -> None:
-        forest, names = model.forest, [feature.name for feature in model.features]
+    def __init__(self, model: Model, all_features: bool) -> None:
+        briefing, forest, names = model.briefing, model.forest, [feature.name for feature in model.features]
         self._relied_on = np.full(len(names), all_features)
         if not (all_features or briefing.by_window):
             self._relied_on[forest.feature[forest.inside != np.arange(len(forest.inside))]] = True

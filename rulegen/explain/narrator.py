@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.core.briefing import Briefing, StoredRule
+from rulegen.core.briefing import StoredRule
 from rulegen.core.conditions import Value, fields_of
 from rulegen.core.derived import with_derived
 from rulegen.core.features import feature_matrix
@@ -45,15 +45,13 @@ class Scored:
 
 
 class Narrator:
-    def __init__(
-        self, model: Model, briefing: Briefing, key: bytes, top: int = TOP_FEATURES, black_box: BlackBox | None = None
-    ) -> None:
+    def __init__(self, model: Model, key: bytes, top: int = TOP_FEATURES, black_box: BlackBox | None = None) -> None:
         """`key` is the site key. A `black_box` takes the forest's place."""
         self._model, self._key, self._top, self._black_box = model, key, top, black_box
-        self._briefing = briefing
+        self._briefing = briefing = model.briefing
         self.schema = load_schema(briefing.schema) if briefing.schema else None
         self._features = FeatureReader(model.features, model.reference, self.schema, model.derived)
-        self._requirements = Requirements(model, briefing, all_features=black_box is not None)
+        self._requirements = Requirements(model, all_features=black_box is not None)
         self._measurer = Measurer(self.schema)
         self._behaviours = Behaviours(self._measurer.measure(self._features.benign, np.arange(len(model.reference))))
         derived = [*model.derived, *(computed for rule in briefing.rules for computed in rule.derived)]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.core.briefing import Briefing
 from rulegen.core.errors import BadInput
 from rulegen.core.features import Feature, level_key
 from rulegen.core.model import Model
@@ -22,13 +21,14 @@ def load_detector(source: Any) -> Detector:
     return onnx_detector(Path(source)) if isinstance(source, str | os.PathLike) else as_detector(source)
 
 
-def seen_by_detector(model: Model, briefing: Briefing, inputs: Sequence[str]) -> tuple[Model, Briefing]:
+def seen_by_detector(model: Model, inputs: Sequence[str]) -> Model:
     """Only the `inputs`, in their order, and with a numbered code such as a port as its number."""
     places = {name_key(feature.name): place for place, feature in enumerate(model.features)}
     if unknown := [name for name in inputs if name_key(name) not in places]:
         raise BadInput(f"--inputs {unknown[0]}: the pack has no benign values of it. Learn with `--use {unknown[0]}`.")
     chosen = [places[name_key(name)] for name in inputs] or range(len(model.features))
     features, columns = zip(*(_raw(model.features[place], model.reference[:, place]) for place in chosen), strict=True)
+    briefing = model.briefing
     names = {feature.name for feature in features}
     groups = {group: [name for name in members if name in names] for group, members in briefing.groups.items()}
     optional = {
@@ -36,8 +36,8 @@ def seen_by_detector(model: Model, briefing: Briefing, inputs: Sequence[str]) ->
         for name, others in briefing.optional.items()
         if name in names
     }
-    seen = replace(model, features=features, reference=np.column_stack(columns))
-    return seen, replace(briefing, groups=groups, optional=optional)
+    briefing = replace(briefing, groups=groups, optional=optional)
+    return replace(model, features=features, reference=np.column_stack(columns), briefing=briefing)
 
 
 def _raw(feature: Feature, benign: np.ndarray) -> tuple[Feature, np.ndarray]:

@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulegen.core.briefing import Briefing
 from rulegen.core.errors import BadInput
 from rulegen.core.model import Model
 from rulegen.core.progress import Progress, silent
-from rulegen.core.schemas import load_schema, recognise
 from rulegen.core.table import Table
 from rulegen.core.wording import listed, shortened
 from rulegen.data.arrow import to_table
@@ -26,7 +24,6 @@ from rulegen.explain.explanation import Explanation
 from rulegen.explain.groups import Groups, correlation_groups, read_groups
 from rulegen.explain.narrator import TOP_FEATURES, Narrator, Scored
 from rulegen.explain.rule_evidence import RuleReader
-from rulegen.explaining.briefing import briefing_for
 from rulegen.explaining.detector import load_detector, seen_by_detector
 from rulegen.explaining.fired_windows import FiredWindows
 from rulegen.explaining.site_key import site_key
@@ -47,12 +44,6 @@ PathLike = str | os.PathLike[str]
 class Pack:
     model: Model
     rules: RuleSet
-
-    @property
-    def briefing(self) -> Briefing:
-        name = self.rules.rules[0].schema
-        schema = load_schema(name) if name else recognise(feature.name for feature in self.model.features)
-        return briefing_for(self.model.features, self.model.reference, schema, self.rules)
 
     @classmethod
     def read(cls, folder: PathLike) -> "Pack":
@@ -104,15 +95,14 @@ class Explaining:
         if (limit is not None and limit < 0) or top < 1 or not (time_budget is None or time_budget >= 0):
             raise BadInput("--limit and --time-budget cannot be negative, and --top must be 1 or more.")
         self._pack = pack = pack if isinstance(pack, Pack) else Pack.read(pack)
-        model, briefing = pack.model, pack.briefing
-        briefing = replace(briefing, groups=_groups(groups, model, briefing))
+        model = replace(pack.model, briefing=replace(pack.model.briefing, groups=_groups(groups, pack.model)))
         black_box = None
         if detector is not None:
-            if briefing.by_window:
+            if model.briefing.by_window:
                 raise BadInput("--detector scores single events, and this pack was learned on windows. Leave it out.")
-            model, briefing = seen_by_detector(model, briefing, inputs)
+            model = seen_by_detector(model, inputs)
             black_box = BlackBox(load_detector(detector), threshold, model.reference)
-        self._narrator = Narrator(model, briefing, site_key() if key is None else key, top, black_box)
+        self._narrator = Narrator(model, site_key() if key is None else key, top, black_box)
         self._limit, self._every_row, self._time_budget = limit, every_row, time_budget
         self._binder = Binder(pack.rules.rules)
         self._windows = {
@@ -195,10 +185,10 @@ class Explaining:
                 yield self._narrator.explain_count(rule, window.count, items, window.event, window.row)
 
 
-def _groups(source: PathLike, model: Model, briefing: Briefing) -> Groups:
+def _groups(source: PathLike, model: Model) -> Groups:
     if source == "single":
         return {}
     if source == "correlation":
         return correlation_groups(model.reference, model.features)
-    stored = {name: list(members) for name, members in briefing.groups.items()}
+    stored = {name: list(members) for name, members in model.briefing.groups.items()}
     return stored if source == "schema" else stored | read_groups(Path(source), model.features)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from rulegen.core.progress import Progress, silent
 from rulegen.data.simulator import simulate
+from rulegen.explain.explanation import Explanation
+from rulegen.explaining.explain import Explaining, Pack
 from rulegen.learning.learn import LearnResult, PathLike, learn
 from rulegen.rules.backtest import BacktestResult, backtest
 from rulegen.rules.compile import CompileResult, compile_rules
@@ -16,9 +18,13 @@ class Demo:
     learned: LearnResult
     backtest: BacktestResult  # on traffic that was simulated apart
     compiled: CompileResult
+    explained: Explanation  # the first of the backtest's alerts that looks like a known attack
 
 
 def demo(out: PathLike | None = None, *, seed: int = 0, progress: Progress = silent) -> Demo:
     learned = learn(simulate(FLOWS, seed), label="label", out=out, seed=seed, synthetic=True, progress=progress)
-    fresh = backtest(learned.rules, simulate(FLOWS, seed + 1), label="label")
-    return Demo(learned, fresh, compile_rules(learned.rules, "spl"))
+    fresh = simulate(FLOWS, seed + 1)
+    # The flows are public, so their explanation needs no secret key.
+    alerts = Explaining(Pack(learned.model, learned.rules), fresh, top=5, key=b"demo")
+    explained = next(alert for alert in alerts if alert.rules and alert.behaviour)
+    return Demo(learned, backtest(learned.rules, fresh, label="label"), compile_rules(learned.rules, "spl"), explained)

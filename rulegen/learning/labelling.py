@@ -11,6 +11,7 @@ from rulegen.data.cases import BENIGN, UNLABELLED, Cases
 from rulegen.data.incidents import read_incidents
 from rulegen.data.labels import Labeller, require_both_classes
 from rulegen.data.read import Data, ReadOptions
+from rulegen.learning.distilling import DetectorLabels
 from rulegen.learning.settings import Settings
 
 
@@ -53,4 +54,4 @@ class IncidentLabels:
         return notes
 
 
-Labels = FieldLabels | IncidentLabels
+Labels = FieldLabels | IncidentLabels | DetectorLabels

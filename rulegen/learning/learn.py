@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
@@ -17,12 +18,14 @@ from rulegen.data.cases import BENIGN
 from rulegen.data.field_profile import field_profile
 from rulegen.data.options import DEFAULTS
 from rulegen.data.read import Data, ReadOptions
+from rulegen.explaining.briefing import briefing_for
 from rulegen.learning.captures.findings import capture_warnings, shortlist_findings
 from rulegen.learning.captures.mine import as_learned, mine_captures
 from rulegen.learning.captures.reading import read_captures
 from rulegen.learning.captures.scene import Scene
 from rulegen.learning.class_findings import class_findings
 from rulegen.learning.dataset import Dataset
+from rulegen.learning.distilling import DetectorLabels, with_fidelity
 from rulegen.learning.learned_rules import learned_rule
 from rulegen.learning.measure import Measured, budget_findings, hits_in, method_findings, size_curve
 from rulegen.learning.mine import Mined, mine
@@ -56,6 +59,9 @@ def learn(
     *,
     label: str | None = None,
     incidents: Data | None = None,
+    detector: Any = None,
+    inputs: Sequence[str] = (),
+    threshold: float = 0.5,
     attack: Data | None = None,
     baseline: Data | None = None,
     focus: Sequence[str] = (),
@@ -87,7 +93,8 @@ def learn(
 ) -> LearnResult:
     """Learn Sigma rules from files or a DataFrame, and write them as a pack if `out` is given.
 
-    The arguments are the command's options: `target` is `--for`. Nothing is written unless all steps succeed.
+    The arguments are the command's options: `target` is `--for`, and `detector` is `--distil`, which here also
+    takes a scikit-learn estimator or a function. Nothing is written unless all steps succeed.
     """
     settings = Settings(
         label=label,
@@ -111,7 +118,15 @@ def learn(
         suppress=suppress,
         focus=_several(focus),
     )
-    _check_sources(settings, data, incidents, attack, baseline, {"--test": test, "--background": background})
+    labels = None
+    if detector is None:
+        _check_sources(settings, data, incidents, attack, baseline, {"--test": test, "--background": background})
+    elif (
+        data is None or settings.benign or any(one is not None for one in (label, incidents, attack, baseline, weight))
+    ):
+        raise BadInput("--distil labels DATA itself. Name DATA, and no --label, --benign, --weight or other labels.")
+    else:
+        labels = DetectorLabels(detector, _several(inputs), threshold)
     pack = None if out is None else Path(out)
     if pack:
         check_destination(pack)
@@ -122,11 +137,18 @@ def learn(
         dataset, mined, report, rules = _from_captures(attack, baseline, options, run)
     else:
         dataset = prepare(
-            data, settings, test=test, background=background, incidents=incidents, options=options, progress=progress
+            data,
+            settings,
+            test=test,
+            background=background,
+            incidents=incidents,
+            labels=labels,
+            options=options,
+            progress=progress,
         )
         mined = mine(dataset, settings, progress)
         report, rules = _measure(dataset, mined, [learned_rule(rule, dataset) for rule in mined.selection.rules], run)
-    result = LearnResult(report, rules, _model(dataset, mined, seed))
+    result = LearnResult(with_fidelity(report) if labels else report, rules, _model(dataset, mined, rules, seed))
     if pack:
         progress("Writing the pack", None)
         report.warnings.extend(_write(pack, result, dataset, table))
@@ -258,12 +280,14 @@ def _data_findings(dataset: Dataset, synthetic: bool) -> DataFindings:
     )
 
 
-def _model(dataset: Dataset, mined: Mined, seed: int) -> Model:
+def _model(dataset: Dataset, mined: Mined, rules: RuleSet, seed: int) -> Model:
     training = dataset.training
     benign = np.flatnonzero(training.classes == BENIGN)
     chances = training.weights[benign] / training.weights[benign].sum()
     rows = np.random.default_rng(seed).choice(benign, min(REFERENCE_ROWS, len(benign)), replace=False, p=chances)
-    return Model(dataset.features, dataset.derived, mined.inputs.forest.stored, training.values[rows], mined.threshold)
+    briefing = briefing_for(dataset.features, training.values, dataset.schema, rules)
+    forest = mined.inputs.forest.stored
+    return Model(dataset.features, dataset.derived, forest, training.values[rows], mined.threshold, briefing)
 
 
 def _write(pack: Path, result: LearnResult, dataset: Dataset, techniques: Techniques) -> list[str]:

@@ -42,10 +42,11 @@ def prepare(
     test: Data | None = None,
     background: Data | None = None,
     incidents: Data | None = None,
+    labels: Labels | None = None,
     options: ReadOptions = DEFAULTS,
     progress: Progress = silent,
 ) -> Dataset:
-    labels = FieldLabels(settings) if incidents is None else IncidentLabels(incidents, settings, options)
+    labels = labels or (FieldLabels(settings) if incidents is None else IncidentLabels(incidents, settings, options))
     options = replace(options, verbatim=(*options.verbatim, labels.field))
     return _Preparation(data, settings, labels, options, progress).dataset(test, background)
 

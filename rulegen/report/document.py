@@ -168,3 +168,4 @@ class LearnReport:
     impacts: list[FieldImpact]  # the strongest first
     warnings: list[str]
     shortlist: Shortlist | None = None  # with --attack
+    fidelity: float | None = None  # with --distil: the share of test rows on which the rules agree with the detector

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rulegen.explain.explanation import Explanation
 from rulegen.report import explain_text
-from rulegen.report.learn_html import _template
+from rulegen.report.learn_html import templates
 
 MOST_SHOWN = 200
 
@@ -28,5 +28,5 @@ class Page:
         while sum(min(count, each) for count in self._counts.values()) > MOST_SHOWN:
             each -= 1
         kinds = [(kind, count, self._kept[kind][:each]) for kind, count in self._counts.most_common()]
-        template = _template().environment.get_template("explain_page.html.j2")
+        template = templates().get_template("explain_page.html.j2")
         return template.render(kinds=kinds, total=self._counts.total(), notes=notes, text=explain_text)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rulegen.core.printable import printable
-from rulegen.rules.quantities import decimal
-from rulegen.rules.words import shortened
+from rulegen.core.quantities import decimal
+from rulegen.core.wording import shortened
 
 UNMEASURED = "unmeasured"
 _NAME_WIDTH = 60

@@ -10,11 +10,11 @@ import jinja2
 
 from rulegen.core.conditions import Value
 from rulegen.core.printable import printable
+from rulegen.core.quantities import decimal, quantity
+from rulegen.core.wording import listed, shortened, value_text
 from rulegen.report import charts, figures, verdict
 from rulegen.report.alert_text import alert_lines
 from rulegen.report.document import LearnReport
-from rulegen.rules.quantities import decimal, quantity
-from rulegen.rules.words import listed, shortened, value_text
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_VALUE = 120
@@ -34,16 +34,20 @@ _METHODS = {
 
 
 def render(report: LearnReport) -> str:
-    return _template().render(
-        vars(report),
-        report=report,
-        missed_events=[(found.name, found.missed) for found in report.classes if found.missed],
-        shown_settings=", ".join(_settings(report.settings)),
+    return (
+        templates()
+        .get_template("learn.html.j2")
+        .render(
+            vars(report),
+            report=report,
+            missed_events=[(found.name, found.missed) for found in report.classes if found.missed],
+            shown_settings=", ".join(_settings(report.settings)),
+        )
     )
 
 
 @cache
-def _template() -> jinja2.Template:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -60,7 +64,7 @@ def _template() -> jinja2.Template:
     environment.globals.update(
         charts=charts, verdict=verdict, known_methods=_METHODS, style=style, alert_lines=alert_lines
     )
-    return environment.get_template("learn.html.j2")
+    return environment
 
 
 def _visible(value: object) -> object:

@@ -5,11 +5,11 @@ import shlex
 import textwrap
 
 from rulegen.core.printable import printable
+from rulegen.core.wording import listed, shortened
 from rulegen.report.alert_text import alert_lines
 from rulegen.report.document import ClassFindings, LearnReport, Shortlist
 from rulegen.report.figures import count, counted, percent, score, table
 from rulegen.report.verdict import alert_budget, budget_heading, budget_reason, pack_size, without_repeats
-from rulegen.rules.words import listed, shortened
 
 _WIDTH = 110
 _NAME_WIDTH = 28

@@ -7,8 +7,9 @@ from rulegen.core.derived import Derived
 from rulegen.core.printable import printable
 from rulegen.core.schemas import Schema
 from rulegen.core.windows import duration_text
+from rulegen.core.wording import field_info, listed
 from rulegen.rules.learned import LearnedCorrelation, signed_tests
-from rulegen.rules.words import event_noun, field_info, in_symbols, in_words, listed, traits
+from rulegen.rules.words import event_noun, in_symbols, in_words, traits
 
 _ENTITIES = {"client_address": "source", "server_address": "destination", "host": "host"}
 _UNITS = {"d": "day", "h": "hour", "m": "minute", "s": "second"}

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from rulegen.rules.quantities import decimal
+from rulegen.core.quantities import decimal
 
 
 class Quoted(str):

@@ -1,6 +1,5 @@
 """A learned condition in plain English, in symbols, and as the short traits that make a title."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -9,9 +8,10 @@ from dataclasses import dataclass
 from rulegen.core.conditions import Compare, Condition, Exists, OneOf, Value
 from rulegen.core.derived import Derived
 from rulegen.core.printable import printable
+from rulegen.core.quantities import decimal, quantity
 from rulegen.core.schemas import FieldInfo, Schema
+from rulegen.core.wording import field_info, listed, value_text
 from rulegen.rules.learned import LearnedTest, Patterns, signed_tests
-from rulegen.rules.quantities import decimal, quantity
 
 _SYMBOLS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 _BOUND_WORDS = {
@@ -22,7 +22,6 @@ _BOUND_WORDS = {
 }
 _OPPOSITES = {"gt": "lte", "gte": "lt", "lt": "gte", "lte": "gt"}
 _ANSWERS = {"1": True, "true": True, "t": True, "yes": True, "0": False, "false": False, "f": False, "no": False}
-_BARE = re.compile(r"\w[\w.:/+-]*")
 # Words whose first or second is a plural name things that are counted, as in "failed logins".
 _COUNTED = re.compile(r"((?:[\w-]+ )??[a-z]+[^\Ws])s( (?!per\b).*)?")
 _ABRIDGED = {
@@ -90,24 +89,6 @@ def event_noun(schema: Schema | None) -> str:
     return "flows" if schema and schema.name not in ("sysmon", "zeek-dns", "zeek-http", "suricata", "ecs") else "events"
 
 
-def listed(items: Sequence[str], joint: str) -> str:
-    if len(items) < 2:
-        return "".join(items)
-    comma = "," if len(items) > 2 and any(f" {joint} " in item or " or " in item for item in items) else ""
-    return f"{', '.join(items[:-1])}{comma} {joint} {items[-1]}"
-
-
-def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
-
-
-def value_text(value: Value) -> str:
-    """Quoted unless it is a single word."""
-    if isinstance(value, str):
-        return value if _BARE.fullmatch(value) else printable(json.dumps(value, ensure_ascii=False))
-    return str(value).lower() if isinstance(value, bool) else decimal(value)
-
-
 def _symbols(test: LearnedTest, negated: bool) -> str:
     field = printable(test.field)
     if isinstance(test, Exists):
@@ -147,17 +128,6 @@ def _field_phrases(condition: Condition, schema: Schema | None, derived: Sequenc
                 yield _Phrase(f"no recorded {info.words}", f"no recorded {info.words}", 4)
             elif isinstance(test, Exists) and not bounds:
                 yield _Phrase(f"a value for {info.words}", f"any {info.words}", 6)
-
-
-def field_info(field: str, schema: Schema | None, derived: Sequence[Derived]) -> FieldInfo:
-    for computed in derived:
-        if computed.name == field:
-            left, right = field_info(computed.left, schema, ()), field_info(computed.right, schema, ())
-            if computed.kind == "ratio":
-                return FieldInfo((field,), words=f"ratio of {left.words} to {right.words}")
-            unit = left.unit if left.unit == right.unit else ""
-            return FieldInfo((field,), words=f"excess of {left.words} over {right.words}", unit=unit)
-    return (schema and schema.field(field)) or FieldInfo((field,), words=field)
 
 
 def _values(info: FieldInfo, values: Sequence[Value], negated: bool) -> _Phrase:

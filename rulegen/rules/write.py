@@ -17,11 +17,12 @@ from rulegen.core.printable import printable
 from rulegen.core.schemas import Schema
 from rulegen.core.schemas.windows_logs import windows_logsource
 from rulegen.core.windows import duration_text
+from rulegen.core.wording import listed, shortened
 from rulegen.rules.correlation_words import correlation_in_symbols, correlation_in_words, correlation_traits
 from rulegen.rules.learned import LearnedCorrelation, LearnedRule, signed_tests
 from rulegen.rules.plain_yaml import yaml_text
 from rulegen.rules.techniques import Techniques
-from rulegen.rules.words import in_symbols, in_words, listed, shortened, traits
+from rulegen.rules.words import in_symbols, in_words, traits
 from rulegen.rules.write_detection import ascii_words, detection_section, logic_key
 
 __all__ = ["LearnedCorrelation", "LearnedRule", "WrittenRule", "write_rules"]

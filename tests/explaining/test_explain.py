@@ -11,6 +11,7 @@ import pytest
 
 from rulegen.cli.main import main
 from rulegen.core.errors import BadInput
+from rulegen.core.model import Model
 from rulegen.core.schemas import load_schema
 from rulegen.data.options import ReadOptions
 from rulegen.data.read import read_events
@@ -57,8 +58,7 @@ def as_text_rows(frame):
 
 
 def narrator_of(folder, key):
-    pack = Pack.read(folder)
-    return Narrator(pack.model, pack.briefing, key)
+    return Narrator(Model.from_bytes((folder / "model.npz").read_bytes()), key)
 
 
 def linear_onnx(folder, weights):
@@ -238,6 +238,18 @@ def test_an_onnx_model_reads_its_inputs_as_they_are(pack, flows, tmp_path, capsy
     lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [line["score"] for line in lines] == pytest.approx((ports["id.resp_p"][:20] / 1000).tolist())
     assert {line["features"][0]["name"] for line in lines if line["flagged"]} == {"id.resp_p"}
+
+
+def test_a_black_box_is_distilled_into_rules(training, tmp_path, capsys):
+    training.drop(columns="label").to_csv(tmp_path / "flows.csv", index=False)
+    arguments = [tmp_path / "flows.csv", "--distil", linear_onnx(tmp_path, [0.01, 0]), "--out", tmp_path / "pack"]
+    assert main(["learn", *map(str, arguments), "--inputs=resp_pkts,orig_pkts", "--method=paths", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    table = read_events(training).table
+    hit = np.any(rule_hits(Pack.read(tmp_path / "pack").rules, table), axis=0)
+    assert 0.999 < report["fidelity"] <= 1 and (hit == (training.resp_pkts > 50)).mean() > 0.999 > (~hit).mean()
+    assert main(["learn", *map(str, arguments), "--inputs=resp_pkts,orig_pkts", "--threshold=1e9"]) == 2
+    assert "scores no event" in capsys.readouterr().err
 
 
 def test_the_items_of_a_temporal_rule_are_listed(tmp_path):

@@ -2,8 +2,8 @@ import pytest
 
 from rulegen.core.conditions import And, Compare, Exists, Not, OneOf
 from rulegen.core.derived import Derived
+from rulegen.core.quantities import decimal, quantity
 from rulegen.core.schemas import load_schema
-from rulegen.rules.quantities import decimal, quantity
 from rulegen.rules.words import in_symbols, in_words, traits
 
 

@@ -13,10 +13,10 @@ from rulegen.core.errors import BadInput, UnknownFormat
 from rulegen.core.progress import Progress
 from rulegen.core.schemas import Schema, recognise
 from rulegen.core.table import Table
+from rulegen.core.wording import listed
 from rulegen.data.events import event_times
 from rulegen.data.read import Data, Events, ReadOptions, read_events
 from rulegen.data.sources import files_in
-from rulegen.rules.words import listed
 
 # Fewer captures are all needed to find what two of them share.
 FEWEST_TO_HOLD_OUT = {"attack": 6, "baseline": 3}

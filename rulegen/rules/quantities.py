@@ -1,3 +1,0 @@
-from rulegen.core.quantities import decimal, quantity
-
-__all__ = ["decimal", "quantity"]
