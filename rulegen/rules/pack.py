@@ -127,8 +127,10 @@ class _Update:
         self.changes: dict[str, bytes | None] = {}
         self.hashes: dict[str, str] = {}
         self.notes: list[str] = []
+        self.ids: list[str] = []
 
     def add_rules(self, rules: Mapping[str, bytes]) -> None:
+        self.ids = sorted(str(id) for content in rules.values() for id in _ids(content))
         placed = dict(self.old.place(rules).values())
         for name, content in placed.items():
             if self.old.is_own(name) and self.old.read(name) != content:
@@ -163,8 +165,14 @@ class _Update:
             self.notes.append(f"Kept your {_some(others)}.")
         if self.old.is_own(_MANIFEST):
             self._set_aside(_MANIFEST)
-        head = yaml_text({"format": PACK_FORMAT, **manifest}, compact=True).encode()
+        head = yaml_text({"format": PACK_FORMAT, "name": self._name(), **manifest}, compact=True).encode()
         self._change(_MANIFEST, head + _listing({**self.hashes, _MANIFEST: _digest(head)}))
+
+    def _name(self) -> str:
+        """What `deploy` knows the pack by: made from its first rules, and kept when it is learned again."""
+        if (old := self.old.read(_MANIFEST)) and (name := read_documents(old)[0].get("name")):
+            return str(name)
+        return f"pack-{hashlib.sha256(repr(self.ids).encode()).hexdigest()[:8]}"
 
     def _other_files(self) -> list[str]:
         known = {*self.old.hashes, *self.hashes, *self.changes, *_RULE_FOLDERS, _MANIFEST, TECHNIQUES_FILE}

@@ -200,3 +200,14 @@ def test_a_place_that_cannot_be_written_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
     with pytest.raises(BadInput, match="may not write"):
         check_destination(tmp_path / "pack")
+
+
+def test_a_pack_keeps_its_name_when_it_is_learned_again(tmp_path):
+    def name(pack):
+        return yaml.safe_load((pack / "pack.yml").read_text())["name"]
+
+    write(tmp_path / "one", 3)
+    first = name(tmp_path / "one")
+    write(tmp_path / "one", 4)
+    write(tmp_path / "other", 4)
+    assert name(tmp_path / "one") == first != name(tmp_path / "other")
