@@ -68,7 +68,9 @@ class Usual:
     def text(self, spell: Callable[[Value], str]) -> str:
         names = [*map(spell, self._levels), "another value", "missing"]
         order = np.argsort(-self._shares, kind="stable")[:_MOST_LISTED].tolist()
-        return listed([names[code] for code in order if self._shares[code] >= RARE], "or") or "varied"
+        common = listed([names[code] for code in order if self._shares[code] >= RARE], "or")
+        more = np.count_nonzero(self._shares >= RARE) > _MOST_LISTED
+        return f"{common}, among others" if more else common or "varied"
 
 
 def amount(number: float, unit: str) -> str:

@@ -10,6 +10,7 @@ from rulegen.core.wording import listed
 from rulegen.explain.explanation import Explanation, FeatureEvidence
 
 POOR_FIT = 0.5
+_LONG_REASON = 120  # characters; the sentence has room for only one such
 _FEATURES_CONSIDERED, _FEATURES_NAMED, _FIELDS_NAMED = 5, 2, 5
 
 
@@ -55,6 +56,8 @@ def _reasons(features: Sequence[FeatureEvidence]) -> str:
     raising = [one for one in features[:_FEATURES_CONSIDERED] if one.weight > 0]
     if unusual := [one for one in raising if one.level != "normal"][:_FEATURES_NAMED]:
         reasons = [f"{one.words} ({one.value_text}, normally {one.normal_text})" for one in unusual]
+        if len(reasons[0]) > _LONG_REASON:
+            del reasons[1:]
         return f", {'mainly' if unusual[0] is raising[0] else 'partly'} for {' and '.join(reasons)}"
     values = [f"{one.words} ({one.value_text})" for one in raising[:_FEATURES_NAMED]]
     if len(values) > 1:

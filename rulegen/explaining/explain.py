@@ -123,8 +123,8 @@ class Explaining:
 
     @property
     def notes(self) -> list[str]:
-        quiet = [] if self._explained or self._limit == 0 else [f"None of the {self._rows:,} events raised an alert."]
-        return list(dict.fromkeys(self._notes + quiet))
+        quiet = not (self._explained or self._unscored or self._limit == 0)
+        return list(dict.fromkeys(self._notes)) + [f"None of the {self._rows:,} events raised an alert."] * quiet
 
     @property
     def warnings(self) -> list[str]:

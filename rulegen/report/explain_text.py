@@ -41,7 +41,9 @@ def verdict(found: Explanation) -> str:
 
 
 def groups(found: Explanation) -> str:
-    return ", ".join(f"{group.name} ({group.weight:+.2f})" for group in found.groups)
+    """Not those that only repeat a feature."""
+    features = {feature.name for feature in found.features}
+    return ", ".join(f"{one.name} ({one.weight:+.2f})" for one in found.groups if one.name not in features)
 
 
 def _details(found: Explanation) -> Iterator[str]:
@@ -52,11 +54,12 @@ def _details(found: Explanation) -> Iterator[str]:
         for one in found.features:
             level = "" if one.level in ("normal", "missing") else f", {one.level}"
             value, normal = (shortened(text, _LONGEST_CELL) for text in (one.value_text, one.normal_text))
-            rows.append((one.name, value + level, normal, f"{one.weight:+.3f}"))
+            name = one.name if len(one.name) <= _LONGEST_CELL else f"...{one.name[3 - _LONGEST_CELL :]}"
+            rows.append((name, value + level, normal, f"{one.weight:+.3f}"))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         yield from ("", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
     yield ""
-    if found.groups:
+    if groups(found):
         yield from _wrapped(groups(found), "Groups")
     if found.score is not None:
         yield from _wrapped(verdict(found), "Model")

@@ -46,6 +46,8 @@ def named(event):
             "destination.packets=19 destination.bytes=988",
         ),
         (None, "pr=TCP dp=80 td=200 ipkt=20 ibyt=1500 opkt=0 obyt=0"),  # its reply is in another record
+        ("dns-tunnel", "id.resp_p=53 proto=udp service=dns orig_pkts=1 orig_bytes=200"),
+        (None, "id.resp_p=5353 proto=udp service=dns orig_pkts=1 orig_bytes=200"),  # multicast announcements are long
         ("amplification", "transport=udp dest_port=123 packets_out=1 bytes_out=36 packets_in=100 bytes_in=46800"),
         ("syn-flood", "protocol_type=tcp flag=S0 count=200 serror_rate=1 diff_srv_rate=0.05 srv_count=9"),
         ("port-scan", "protocol_type=tcp flag=S0 count=200 serror_rate=1 diff_srv_rate=0.9 src_bytes=0"),

@@ -23,6 +23,7 @@ from rulegen.explaining.explain import Pack, explain
 from rulegen.explaining.site_key import site_key
 from rulegen.learning.learn import learn
 from rulegen.rules.counts import rule_hits
+from tests.learning.test_text_fields import dns, frame
 from tests.learning.test_windows import alert_stream
 
 CIM = {
@@ -53,8 +54,10 @@ def renamed(flows, names):
     return flows[list(names)].rename(columns=names)
 
 
-def as_text_rows(frame):
-    return [{name: str(value) for name, value in row.items() if not pd.isna(value)} for row in frame.to_dict("records")]
+def as_text_rows(events):
+    return [
+        {name: str(value) for name, value in row.items() if not pd.isna(value)} for row in events.to_dict("records")
+    ]
 
 
 def narrator_of(folder, key):
@@ -258,6 +261,15 @@ def test_the_items_of_a_temporal_rule_are_listed(tmp_path):
     assert [sorted(one.rules[0].count.items) for one in found] == [
         ["alert = login", "alert = recon", "alert = upload"]
     ] * 30
+
+
+def test_a_token_in_a_text_field_is_explained(tmp_path):
+    learn(frame(0, dns), label="label", out=tmp_path / "pack", methods=["paths"], max_fpr=0.01)
+    queries = frame(1, dns).query("label").head(1)
+    (found,) = explain(tmp_path / "pack", queries).explanations
+    assert found.flagged and found.behaviour is None and found.features[0].name.startswith("query ")
+    assert (found.features[0].value_text, found.features[0].normal_text) == ("yes", "no")
+    assert found.rules[0].conditions[0].value == queries["query"].iloc[0]
 
 
 def test_a_users_groups_are_added(pack, flows, tmp_path):
