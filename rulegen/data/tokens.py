@@ -85,7 +85,7 @@ def _tokens(value: str) -> Iterator[Token]:
     else:
         for product in _PRODUCT.finditer(value):
             yield Token("contains" if product.start() else "startswith", f"{product[1]}/", "product")
-        if "\\" not in value and len(value) > 1:
+        if "\\" not in value and len(value) > 1 and value == " ".join(value.split()):
             yield Token("equals", value, "value")
         yield from _words(value)
 

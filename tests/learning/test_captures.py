@@ -190,10 +190,11 @@ def test_the_command(lab, tmp_path):
 
 def test_lsass_dumping_in_the_otrf_captures():
     otrf = public("provenance/otrf")
-    baseline, others = halves(otrf, 1)
+    baseline, others = halves(otrf, 0)
     result = learn(attack=otrf / "campaigns", baseline=baseline, focus=FOCUS)
     for rule in result.rules.rules:
         assert set(fields_of(rule.condition)) <= {"EventID", "TargetImage", "GrantedAccess", "CallTrace"}
         assert not any(word in str(field_tests(rule.condition)).lower() for word in ("vbox", "payload"))
     assert hits(result.rules, otrf / "techniques/psh_lsass_memory_dump_comsvcs.zip") > 0
     assert hits(result.rules, others) == 0
+    assert any("different hosts" in warning for warning in result.report.warnings)

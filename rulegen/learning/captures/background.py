@@ -49,6 +49,7 @@ class Background:
         resident, foreign = by_program & (presence >= RESIDENT), by_program & ~programs.in_baseline
         routine = (recurs & by_program) | (resident & foreign) | (attack & _sweeps(captures, programs, act))
         worth = np.select([intruder, foreign & (presence >= BUSY), recurs], [INTRUDER, FOREIGN, STEADY], ORDINARY)
+        worth[programs.loads_foreign_module] = FOREIGN
         names = {programs.acting.values[code] for code in np.unique(program[resident & recurs]).tolist()}
         return cls(routine, worth, names)
 

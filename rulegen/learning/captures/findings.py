@@ -63,7 +63,7 @@ def cautions(lead: Lead) -> list[str]:
         "Only one capture shows this, so it may be chance or background.": len(lead.captures) == 1,
         "The baseline has hardly any events of this type, and may not log them.": lead.has_thin_baseline,
         "It recurs all through the captures: a beacon, or the lab's background.": (worth == STEADY).mean() > 0.5,
-        "It comes from a busy program that the baseline lacks.": (worth == FOREIGN).mean() > 0.5,
+        "It comes from installed software that the baseline lacks.": (worth == FOREIGN).mean() > 0.5,
     }
     return [caution for caution, applies in found.items() if applies]
 
@@ -77,15 +77,7 @@ def capture_warnings(captures: Captures) -> list[str]:
 
 
 def _host_warnings(captures: Captures) -> list[str]:
-    hosts = event_entities(captures.table, captures.schema)
-    if hosts is None:
-        return []
-    has_host_names = captures.schema is not None and captures.schema.entity == "host"
-    names = [name.lower().split(".")[0] if has_host_names else name for name in hosts.values]
-    attacked, quiet = (
-        {names[code] for code in np.unique(hosts.codes[side]).tolist() if code >= 0}
-        for side in (captures.is_attack, ~captures.is_attack)
-    )
+    attacked, quiet = _hosts(captures, captures.is_attack), _hosts(captures, ~captures.is_attack)
     if 2 * len(attacked - quiet) < max(len(attacked), 1):
         return []
     return [
@@ -93,6 +85,22 @@ def _host_warnings(captures: Captures) -> list[str]:
         "are not in the baseline), so a rule may describe the lab and not the attack. Check the sample events, "
         "or add quiet logs of the same hosts to --baseline."
     ]
+
+
+def _hosts(captures: Captures, rows: np.ndarray) -> set[str]:
+    """Collectors differ in the field that they name the host in, and in whether they add its domain."""
+    table, schema = captures.table, captures.schema
+    named = [
+        table.columns[name]
+        for name in table.columns
+        if schema and schema.entity == "host" and schema.find("host", [name])
+    ]
+    hosts: set[str] = set()
+    for column in named or [event_entities(table, schema)]:
+        if isinstance(column, Texts):
+            values = (column.values[code].lower() for code in np.unique(column.codes[rows]).tolist() if code >= 0)
+            hosts.update(value.split(".")[0] if named else value for value in values)
+    return hosts
 
 
 def _samples(lead: Lead) -> list[Event]:

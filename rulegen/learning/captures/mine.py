@@ -162,7 +162,7 @@ def _split_in_words(captures: Captures) -> str:
             )
         else:
             needed = FEWEST_TO_HOLD_OUT[side]
-            sentences.append(f"{figure} is unmeasured: holding one out takes {counted(needed, noun)}, not {len(held)}.")
+            sentences.append(f"{figure} is unmeasured: holding one out takes {counted(needed, noun)}.")
     return " ".join(sentences)
 
 

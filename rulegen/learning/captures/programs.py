@@ -49,13 +49,11 @@ class Programs:
     @cached_property
     def from_intruder(self) -> np.ndarray:
         """The events of a program of no known maker that was run from a user's folder, and of all that it started."""
-        paths, makers = self._first_filled(_PROGRAM, str.lower), self._first_filled("Company", str.lower)
+        paths = self._first_filled(_PROGRAM, str.lower)
         loose = [bool(_WRITABLE.search(path)) and not _INSTALLED.search(path) for path in paths.values]
-        named = np.array([*(len(maker) > 1 for maker in makers.values), False])[makers.codes]
-        known_maker = named & np.isin(makers.codes, makers.codes[self._baseline])
         parents = self._first_filled(_PARENT, str.lower)
         started = parents.codes >= 0
-        vouched = self.in_baseline | np.isin(self.acting.codes, self.acting.codes[started & known_maker])
+        vouched = self.in_baseline | np.isin(self.acting.codes, self.acting.codes[started & self._makers[0]])
         seeds = np.array([*loose, False])[paths.codes] & ~vouched & self.captures.is_attack
 
         process, parent = np.split(self.processes.joined(parents).codes, 2)
@@ -64,6 +62,19 @@ class Programs:
         while len(grown := np.union1d(family, process_of_start[np.isin(parent_of_start, family)])) > len(family):
             family = grown
         return seeds | (np.isin(process, family) & (process >= 0))
+
+    @property
+    def loads_foreign_module(self) -> np.ndarray:
+        """The module names a maker that the baseline lacks, as a lab's drivers and agents do."""
+        return self._makers[1] & (self._first_filled("ImageLoaded", str.lower).codes >= 0)
+
+    @cached_property
+    def _makers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The events that name a maker that the baseline knows, and those that name another."""
+        makers = self._first_filled("Company", str.lower)
+        named = np.array([*(len(maker) > 1 for maker in makers.values), False])[makers.codes]
+        known = np.isin(makers.codes, makers.codes[self._baseline])
+        return named & known, named & ~known
 
     @property
     def _baseline(self) -> np.ndarray:

@@ -20,10 +20,19 @@ MAX_TOKENS = 250
 MAX_DISTINCT = 60_000  # of each side; the shortlist is checked on all events
 # What a test says of behaviour, by the kind of its token. A code or a number counts in full.
 _TELLING = {
-    "key": 0.9, "file": 0.9, "value": 0.8, "word": 0.8, "extension": 0.7, "folder": 0.6, "program": 0.6,
-    "actor": 0.45, "actor's folder": 0.3,  # who acts is the first thing that an intruder changes
+    "key": 0.9,
+    "file": 0.9,
+    "value": 0.8,
+    "word": 0.8,
+    "extension": 0.7,
+    "folder": 0.6,
+    "program": 0.6,
+    "actor": 0.45,
+    "actor's folder": 0.3,  # who acts is the first thing that an intruder changes
+    "side effect": 0.6,  # what the system does for any program that uses a service
 }
 _ACTOR = re.compile(r"(?<!Target)Image$|ProcessName$|^(Application|CurrentDirectory)$|\.executable$")
+_SIDE_EFFECTS = ("ImageLoaded", "QueryName")
 _ACTOR_DETAILS = ("OriginalFileName", "Description", "Product", "Company", "Signature")
 
 
@@ -150,6 +159,10 @@ def telling(kind: str) -> float:
 
 
 def _kind(each: FieldToken) -> str:
+    if each.field in _SIDE_EFFECTS:
+        return "side effect"
+    if each.field == "CommandLine" and each.token.kind in ("value", "word"):
+        return "command"
     if _ACTOR.search(each.field):
         return "actor's folder" if each.token.kind == "folder" else "actor"
     return "actor" if each.field in _ACTOR_DETAILS else each.token.kind
