@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulegen.learning.captures.leads import Lead, with_program
+from rulegen.learning.captures.leads import Lead, with_context
 from rulegen.mining.candidates import Levels, Test
 from rulegen.mining.selection.token_lists import token_list
 
@@ -57,7 +57,7 @@ def shortlist(leads: Sequence[Lead], first: Sequence[Lead], support: int) -> lis
     for lead in sorted(leads, key=lambda lead: len(lead.captures) < support):
         is_full = len(chosen) >= SHORTLIST or (per_type[lead.sample] >= PER_TYPE and not is_one_type)
         if not is_full and not any(_repeats(lead, other) for other in chosen):
-            chosen.append(with_program(lead))
+            chosen.append(with_context(lead))
             per_type[lead.sample] += 1
     return chosen
 
@@ -77,7 +77,7 @@ def _repeats(lead: Lead, earlier: Lead) -> bool:
     """It shares a test, or marks mostly the same events by the same field, or just the same events."""
     if lead.sample is not earlier.sample:
         return False
-    if set(lead.tests) & set(earlier.tests):
+    if lead.sample.has_programs and set(lead.tests) & set(earlier.tests):
         return True
     shared = len(np.intersect1d(lead.suspects, earlier.suspects, assume_unique=True))
     if lead.fields & earlier.fields:

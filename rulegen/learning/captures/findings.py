@@ -96,7 +96,7 @@ def _hosts(captures: Captures, rows: np.ndarray) -> set[str]:
         if schema and schema.entity == "host" and schema.find("host", [name])
     ]
     hosts: set[str] = set()
-    for column in named or [event_entities(table, schema)]:
+    for column in named if named else (event_entities(table, schema),):
         if isinstance(column, Texts):
             values = (column.values[code].lower() for code in np.unique(column.codes[rows]).tolist() if code >= 0)
             hosts.update(value.split(".")[0] if named else value for value in values)

@@ -10,6 +10,7 @@ import numpy as np
 from rulegen.core.conditions import Condition, all_of, fields_of, size_of
 from rulegen.learning.captures.type_sample import TypeSample, telling
 from rulegen.mining.candidates import MAX_TESTS, Bound, Candidate, Levels, Test, as_condition, is_absence, passes_all
+from rulegen.mining.selection.preferences import Preferences
 
 FALSE_SHARE = 0.01  # of a lead's hits
 FEW_EVENTS = 20  # of a type in the baseline: it may not be logged there at all
@@ -124,7 +125,20 @@ def vetted(sample: TypeSample, candidates: Iterable[Candidate]) -> Iterator[Lead
             yield lead
 
 
-def with_program(lead: Lead) -> Lead:
+def with_context(lead: Lead) -> Lead:
+    """With tests that lose no hit here, and will spare false ones on another network."""
+    sample = lead.sample
+    if sample.has_programs:
+        return _with_program(lead)
+    for index in Preferences(sample.scene.captures.schema).context_features(sample.features):
+        feature, seen = sample.features[index], sample.values[lead.suspects, index]
+        fits = feature.field not in lead.fields and len(lead.tests) < room(sample, lead.fields)
+        if fits and seen[0] < len(feature.levels) and (seen == seen[0]).all():
+            lead = replace(lead, tests=(Levels(index, (int(seen[0]),)), *lead.tests))
+    return lead
+
+
+def _with_program(lead: Lead) -> Lead:
     """Words in a command line mean little without the program that reads them, so it is named if there is one."""
     sample, schema = lead.sample, lead.sample.scene.captures.schema
     program = schema and schema.find("process_path", sample.table.columns)

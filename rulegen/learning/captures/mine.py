@@ -15,7 +15,7 @@ from rulegen.core.windows import first_rows
 from rulegen.data.cases import BENIGN, Cases
 from rulegen.learning.captures.choice import best_cover, shortlist, with_eliminations
 from rulegen.learning.captures.findings import cautions
-from rulegen.learning.captures.leads import Lead, with_program
+from rulegen.learning.captures.leads import Lead, with_context
 from rulegen.learning.captures.proposals import find_leads
 from rulegen.learning.captures.reading import FEWEST_TO_HOLD_OUT, Captures
 from rulegen.learning.captures.scene import CLASS_NAMES, Scene
@@ -56,7 +56,7 @@ def mine_captures(scene: Scene, progress: Progress) -> MinedCaptures:
     refined = with_eliminations(fitting, support) if settings.refine else fitting
     offered = best_cover([lead for lead in refined if lead.size <= settings.max_conditions] + fitting, support)
     if settings.refine:
-        offered = [named if (named := with_program(lead)).size <= settings.max_conditions else lead for lead in offered]
+        offered = [named if (named := with_context(lead)).size <= settings.max_conditions else lead for lead in offered]
     if not offered:
         raise NoRuleFound(_why_none(scene, shortlist(leads, [], support), support))
 
