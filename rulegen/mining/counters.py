@@ -13,7 +13,7 @@ from rulegen.data.cases import BENIGN, Cases
 from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Test, passes, size
 from rulegen.mining.selection.preferences import Preferences
 from rulegen.mining.selection.problem import Caution, Limits, Problem
-from rulegen.mining.selection.thresholds import place_thresholds, round_between
+from rulegen.mining.selection.thresholds import loose_bounds, place_thresholds
 from rulegen.mining.training import TrainingSet
 
 BEAM, DEPTH = 3, 3
@@ -149,7 +149,7 @@ def _typical_tests(events: TrainingSet, own: np.ndarray) -> list[Test]:
         column = attack_values[:, index]
         column = column[~np.isnan(column)]
         if len(column) and feature.is_ordered:
-            tests += _loose_bounds(index, column)
+            tests += loose_bounds(index, column, 0.05)
         elif len(column):
             shares = np.bincount(column.astype(int), minlength=len(feature.levels))[: len(feature.levels)] / len(column)
             common = [level for level in np.argsort(-shares)[:3].tolist() if shares[level] >= 0.1]
@@ -160,15 +160,3 @@ def _typical_tests(events: TrainingSet, own: np.ndarray) -> list[Test]:
     # Codes say what kind of event is meant, which bounds rarely do.
     ranked = sorted(lift, key=lambda test: lift[test] * (1 if isinstance(test, Bound) else 2), reverse=True)
     return [test for test in ranked[:MOST_TESTS_TRIED] if lift[test] > 0.05]
-
-
-def _loose_bounds(feature: int, column: np.ndarray) -> list[Test]:
-    """Round bounds that leave nearly all of these values some room."""
-    low, high = np.quantile(column, [0.05, 0.95], method="nearest")
-    whole = bool((column == np.rint(column)).all())
-    if high <= 0:
-        return [Bound(feature, False, 0.0)]
-    bounds: list[Test] = [Bound(feature, False, round_between(high, 2 * high, whole=whole, unit=high))]
-    if low > 0:
-        bounds.append(Bound(feature, True, round_between(low // 2 if whole else low / 2, low, whole=whole, unit=low)))
-    return bounds

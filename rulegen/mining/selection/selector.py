@@ -16,7 +16,13 @@ from rulegen.mining.selection.per_class import protect_classes, separate_classes
 from rulegen.mining.selection.problem import Caution, Problem
 from rulegen.mining.selection.search import COLD, WARM, Draft, Found
 from rulegen.mining.selection.thresholds import place_thresholds
-from rulegen.mining.selection.tidy import add_context, in_reading_order, without_idle_rules, without_idle_tests
+from rulegen.mining.selection.tidy import (
+    add_behaviour,
+    add_context,
+    in_reading_order,
+    without_idle_rules,
+    without_idle_tests,
+)
 
 STAGE = "Selecting rules"
 CURVE_POINTS = 10
@@ -119,7 +125,8 @@ def _finished(problem: Problem, caution: Caution, rules: list[Draft]) -> list[Dr
     tests = [rule.tests for rule in rules]
     tests = place_thresholds(tests, problem.tally, caution.false_cost, problem.allowance, wary=caution.blends)
     rules = add_context(problem, [replace(rule, tests=own) for rule, own in zip(rules, tests, strict=True)])
-    return [in_reading_order(problem, rule) for rule in without_idle_rules(problem.tally, rules)]
+    rules = add_behaviour(problem, without_idle_rules(problem.tally, rules))
+    return [in_reading_order(problem, rule) for rule in rules]
 
 
 def _side_by_side(*runs: Callable[[], Found]) -> list[Found]:

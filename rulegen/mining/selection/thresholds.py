@@ -88,6 +88,18 @@ class _Line:
         return (inside, outside) if np.isfinite([inside, outside]).all() else None
 
 
+def loose_bounds(feature: int, values: np.ndarray, spared: float = 0.0) -> list[Bound]:
+    """Round bounds that leave these values some room, but for the share `spared` at each end."""
+    low, high = np.quantile(values, [spared, 1 - spared], method="nearest")
+    whole = bool((values == np.rint(values)).all())
+    if high <= 0:
+        return [Bound(feature, False, 0.0)]
+    bounds = [Bound(feature, False, round_between(high, 2 * high, whole=whole, unit=high))]
+    if low > 0:
+        bounds.append(Bound(feature, True, round_between(low // 2 if whole else low / 2, low, whole=whole, unit=low)))
+    return bounds
+
+
 def round_between(low: float, high: float, *, whole: bool, unit: float) -> float:
     """The number with the fewest digits near the middle of [low, high).
 

@@ -9,6 +9,7 @@ from rulegen.mining.candidates import Bound, Levels, Test, is_absence, size
 from rulegen.mining.selection.problem import Problem
 from rulegen.mining.selection.search import Draft
 from rulegen.mining.selection.tally import Tally
+from rulegen.mining.selection.thresholds import loose_bounds
 
 FEWEST_FOR_IMPLIED = 30  # benign rows
 
@@ -68,6 +69,31 @@ def add_context(problem: Problem, rules: list[Draft]) -> list[Draft]:
             if len(seen) and seen[0] < len(feature.levels) and np.all(seen == seen[0]):
                 rules[place] = replace(rule, tests=(*rule.tests, Levels(index, (int(seen[0]),))))
                 room -= 1
+    return rules
+
+
+def add_behaviour(problem: Problem, rules: list[Draft]) -> list[Draft]:
+    """A lab may have no benign web traffic, but "port 80" is no rule. Such a rule gets its two most telling bounds."""
+    rules, training, preferences = list(rules), problem.training, problem.preferences
+    room = problem.limits.max_conditions - sum(size(rule.tests) for rule in rules)
+    for place, rule in enumerate(rules):
+        if not preferences.is_everyday_traffic(rule.tests, training.features):
+            continue
+        attacks = training.values[_own_attacks(problem.tally, rules, place)]
+        bounds = [
+            bound
+            for index, feature in enumerate(training.features)
+            if feature.kind == "number" and preferences.info(feature).travels
+            if len(attacks) and not np.isnan(attacks[:, index]).any()
+            for bound in loose_bounds(index, attacks[:, index])
+        ]
+        benign = training.classes == BENIGN
+        for _ in range(min(2, room, problem.limits.max_tests - len(rule.tests))):
+            left = {bound: benign & problem.tally.rows((bound,)) for bound in bounds}
+            best = min(left, key=lambda bound: left[bound].sum(), default=None)
+            if best is None or left[best].sum() == benign.sum():
+                break
+            rules[place], benign, room = replace(rule, tests=(*rules[place].tests, best)), left[best], room - 1
     return rules
 
 

@@ -166,3 +166,14 @@ def test_backups_are_added_only_where_attacks_drift(drifts):
     rules = select(training_set(values, attack)).rules
     backups = [{test.feature for test in rule.tests} for rule in rules if rule.is_backup]
     assert backups == [{1, 2}] * drifts
+
+
+@pytest.mark.parametrize("port", [80, 6667])
+def test_a_well_known_port_alone_is_no_rule(port):
+    attack = np.arange(400) % 4 == 0
+    sizes = np.where(attack, 300, np.arange(400) % 7 * 100)
+    features = [Feature("id.resp_p", "code", (53, port)), Feature("orig_bytes", "number")]
+    training = training_set(np.column_stack([attack, sizes]), attack, features)
+    selection = select(training, preferences=Preferences(load_schema("zeek-conn")))
+    assert (len(selection.rules[0].tests) > 1) == (port == 80)
+    assert hits(selection, training.values)[attack].all()
