@@ -29,7 +29,7 @@ from rulegen.explain.engine import Explainer
 TASKS = ("nsl-kdd", "cicids-all")
 PORTABLE_PYTHON = Path(__file__).parents[1] / ".venv-portable" / "bin" / "python"
 OURS = "ASGL-O"
-FEW = 6  # the alerts that SGL explains
+FEW = 4  # the alerts that SGL explains
 FLOOD, FLOOD_SECONDS = 10_000, 30
 
 
@@ -43,7 +43,7 @@ class Runner:
         if file and file.exists():
             with np.load(file) as kept:
                 return kept["weights"], float(kept["seconds"])
-        with threadpool_limits(1):
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
             started = time.process_time()
             weights = METHODS[method](subject, subject.alerts[:alerts], seed)
             seconds = (time.process_time() - started) / alerts
@@ -78,13 +78,13 @@ def compare(runner: Runner, subject: Subject, alerts: int) -> None:
                 # Loads the peer's modules before the clock starts.
                 second = runner.run(method, subject, min(count, max(FEW, alerts // 10)), 1)
                 first = runner.run(method, subject, count, 0)
-            timing = f"{first[1] * 1000:.1f}", f"{first[1] / ours[0][1]:.0f}x"
+            timing = f"{first[1] * 1000:.1f}", f"{first[1] / ours[0][1]:.1f}x"
             yield [method, count, *quality_row(subject, first[0], second[0]), *timing]
         yield [f"{OURS}, on SGL's alerts", FEW, *quality_row(subject, ours[0][0][:FEW], ours[1][0][:FEW]), "", ""]
 
     print(f"{subject.name}\n")
     header = "Alerts", "Deletion AUC", "Descriptive accuracy", "Sparsity", "Stability", "Top weight kept"
-    print_table(["Method", *header, "Group deletion AUC", "ms per alert", "Time"], rows())
+    print_table(["Method", *header, "Group deletion AUC", "ms per alert", "Time, to ours"], rows())
 
 
 def forests(runner: Runner) -> None:
@@ -167,6 +167,5 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results between runs")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
     for name in arguments.parts or parts:
         parts[name](Runner(arguments.cache))
