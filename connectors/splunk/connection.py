@@ -33,11 +33,13 @@ def connect(
     ca_file: str | None = None,
     timeout: float = TIMEOUT,
     retries: int = RETRIES,
+    verify: bool = True,
 ) -> Service:
     """Sends nothing yet. A password logs in at the first request, and again when its session ends."""
     address = urlsplit(url)
+    context = ssl.create_default_context(cafile=ca_file) if verify else None
     # The SDK checks no certificate unless it is told to.
-    handler = binding.handler(timeout=timeout, verify=True, context=ssl.create_default_context(cafile=ca_file))
+    handler = binding.handler(timeout=timeout, verify=verify, context=context)
     service = Service(
         handler=handler,
         scheme=address.scheme,

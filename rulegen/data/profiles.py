@@ -1,5 +1,7 @@
 """The schema that rules are written for: a built-in one, or a site's changes to one."""
 
+from __future__ import annotations
+
 import difflib
 import math
 import os
@@ -26,14 +28,14 @@ def load_target(name_or_path: str | os.PathLike[str]) -> Schema:
     import yaml
 
     try:
-        return _site_schema(path.stem, yaml.safe_load(path.read_bytes()))
+        return site_schema(path.stem, yaml.safe_load(path.read_bytes()))
     except (OSError, yaml.YAMLError) as error:
         raise BadInput(f"{path} cannot be read as YAML or JSON: {' '.join(str(error).split())}") from error
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
 
 
-def _site_schema(name: str, spec: Any) -> Schema:
+def site_schema(name: str, spec: Any) -> Schema:
     _check_keys(spec, SECTIONS, required="extends", where="A profile")
     base = load_schema(spec["extends"].lower())
     changes = _changes(spec, base)

@@ -1,0 +1,1 @@
+"""Building the Splunk app. `package` is a link to its static files, so that a wheel holds them."""
