@@ -1,7 +1,7 @@
 """Backtest speed beside pySigma's SQLite backend: `python -m benchmarks.backtest [--rows N]`.
 
 Fifty rules of four conditions each run over a million rows, resampled from UNSW-NB15 (Moustafa and Slay).
-Both sides start from the same rule files and the same CSV file, and must report the same hits.
+Both sides start from the same rule files and the same CSV or Parquet file, and must report the same hits.
 """
 
 import argparse
@@ -12,7 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import yaml
 from sigma.backends.sqlite import sqliteBackend
 from sigma.collection import SigmaCollection
@@ -50,15 +52,22 @@ def write_rules(flows: pd.DataFrame, folder: Path, rng: np.random.Generator) -> 
         (folder / f"{number:02}.yml").write_text(yaml.safe_dump(rule))
 
 
+def rows_of(events: Path) -> Iterator[Sequence[Any]]:
+    if events.suffix == ".parquet":
+        for batch in pyarrow.parquet.ParquetFile(events).iter_batches():
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    else:
+        with events.open(newline="") as file:
+            yield from islice(csv.reader(file), 1, None)
+
+
 def sqlite_hits(rules: Path, events: Path, flows: pd.DataFrame) -> list[int]:
     """Read, load, convert and query, in memory. SQLite is told the column types."""
     numeric = flows.select_dtypes("number").columns
     database = sqlite3.connect(":memory:")
-    with events.open(newline="") as file:
-        rows = csv.reader(file)
-        columns = [f'"{name}" {"NUMERIC" if name in numeric else "TEXT COLLATE NOCASE"}' for name in next(rows)]
-        database.execute(f"CREATE TABLE logs ({', '.join(columns)})")
-        database.executemany(f"INSERT INTO logs VALUES ({', '.join('?' * len(columns))})", rows)
+    columns = [f'"{name}" {"NUMERIC" if name in numeric else "TEXT COLLATE NOCASE"}' for name in flows]
+    database.execute(f"CREATE TABLE logs ({', '.join(columns)})")
+    database.executemany(f"INSERT INTO logs VALUES ({', '.join('?' * len(columns))})", rows_of(events))
     queries = sqliteBackend().convert(SigmaCollection.load_ruleset(sorted(rules.iterdir())))
     return [database.execute(query.replace("SELECT *", "SELECT count(*)", 1)).fetchone()[0] for query in queries]
 
@@ -80,6 +89,8 @@ def measure(rows: int, scratch: Path, with_peer: bool) -> None:
     frame = flows.iloc[rng.integers(len(flows), size=rows)].reset_index(drop=True)
     events, folder = scratch / "events.csv", scratch / "rules"
     pyarrow.csv.write_csv(pa.Table.from_pandas(frame), events, pyarrow.csv.WriteOptions(quoting_style="none"))
+    parquet = scratch / "events.parquet"
+    frame.to_parquet(parquet)
     folder.mkdir()
     write_rules(flows, folder, rng)
     rules, table = load_rules(folder), Table(rows, dict(read_events(frame).table.columns))
@@ -96,24 +107,26 @@ def measure(rows: int, scratch: Path, with_peer: bool) -> None:
         "loaded table": lambda: count(rules, table).hits_by_rule.tolist(),
         "loaded table, with labels": lambda: count(rules, table, cases).hits_by_rule.tolist(),
         "DataFrame": lambda: backtest(rules, frame).counts.hits_by_rule.tolist(),
-        "from the file": lambda: backtest(folder, events).counts.hits_by_rule.tolist(),
+        "from Parquet": lambda: backtest(folder, parquet).counts.hits_by_rule.tolist(),
+        "from CSV": lambda: backtest(folder, events).counts.hits_by_rule.tolist(),
         "whole process": whole_process,
     }
     results = {name: timed(work, repeats=3) for name, work in ways.items()}
-    peer = "pySigma and SQLite, from the file"
+    peers = {
+        "from Parquet": "SQLite, from Parquet",
+        "from CSV": "SQLite, from CSV",
+        "whole process": "SQLite, from CSV",
+    }
     if with_peer:
-        results[peer] = timed(lambda: sqlite_hits(folder, events, flows), repeats=1)
+        results["SQLite, from Parquet"] = timed(lambda: sqlite_hits(folder, parquet, flows), repeats=1)
+        results["SQLite, from CSV"] = timed(lambda: sqlite_hits(folder, events, flows), repeats=1)
     expected = results["loaded table"][2]
     print(f"{RULES} rules, {rows:,} rows, {events.stat().st_size / 1e6:.0f} MB, {sum(expected):,} hits")
     for name, (wall, cpu, hits) in results.items():
         if hits != expected:
             sys.exit(f"The hits differ: {name} gave {hits}, and the loaded table {expected}.")
         used = "" if name == "whole process" else f"{cpu:.3f} s CPU"
-        faster = (
-            f"{results[peer][0] / wall:.1f}x SQLite's speed"
-            if with_peer and name in ("from the file", "whole process")
-            else ""
-        )
+        faster = f"{results[peers[name]][0] / wall:.1f}x SQLite's speed" if with_peer and name in peers else ""
         print(f"{name:35}{wall:8.3f} s{used:>15}  {faster}")
 
 

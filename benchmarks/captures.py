@@ -1,6 +1,6 @@
 """Rules for LSASS dumping from the four OTRF campaigns, against several halves of the other captures.
 
-    python -m benchmarks.captures OTRF_FOLDER [--halves N]
+    python -m benchmarks.captures [--halves N]
 
 Which captures read LSASS is model-labelled, from Sysmon's event 10 and the publisher's notes.
 """
@@ -10,6 +10,7 @@ import random
 import time
 from pathlib import Path
 
+from benchmarks.tasks import DATA
 from rulegen.learning.learn import learn
 from rulegen.rules.backtest import backtest
 
@@ -29,10 +30,9 @@ def halves(otrf: Path, seed: int) -> tuple[list[Path], list[Path]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("otrf", type=Path)
     parser.add_argument("--halves", type=int, default=4)
     arguments = parser.parse_args()
-    otrf = arguments.otrf
+    otrf = DATA / "provenance" / "otrf"
     for seed, focus in [*((seed, [FOCUS]) for seed in range(arguments.halves)), (0, [])]:
         baseline, others = halves(otrf, seed)
         wall, cpu = time.perf_counter(), time.process_time()

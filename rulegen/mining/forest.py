@@ -1,5 +1,6 @@
 """The random forest, attack against benign, that the methods explain and the rules are compared with."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -150,7 +151,8 @@ def train_forest(
         random_state=seed % 2**32,
     )
     # scikit-learn draws each tree's rows with chances in proportion to these weights.
-    estimator.fit(columns.encode(training.values), training.is_attack, sample_weight=draws)
+    with warnings.catch_warnings():  # its threads race over the warning filters, and can leave them empty
+        estimator.fit(columns.encode(training.values), training.is_attack, sample_weight=draws)
     return TrainedForest(training, columns, estimator)
 
 
