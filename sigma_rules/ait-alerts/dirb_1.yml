@@ -1,0 +1,23 @@
+title: Dirb - alert W-Err-Fbd1
+id: 3c57ff49-5a7d-501e-87df-494e16c4634b
+status: experimental
+description: Detects events with alert W-Err-Fbd1, as learned from dirb events.
+date: 2027-01-02
+logsource:
+  category: application
+detection:
+  selection:
+    alert: 'W-Err-Fbd1'
+  condition: selection
+fields:
+  - alert
+falsepositives:
+  - Benign events of the same shape (it hit none in training)
+  - Chance resemblance, as the rule rests on few attack cases (10)
+level: medium
+rulegen:
+  class: dirb
+  also_catches:
+    - wpscan
+  method: search
+  training_cases: 10

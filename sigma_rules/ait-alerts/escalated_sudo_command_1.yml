@@ -1,0 +1,23 @@
+title: Escalated sudo command - alert W-Aut-Uid
+id: e3e82ebd-d274-5e6c-be36-a0c0e4a8ed4b
+status: experimental
+description: Detects events with alert W-Aut-Uid, as learned from escalated_sudo_command events.
+date: 2027-01-02
+logsource:
+  category: application
+detection:
+  selection:
+    alert: 'W-Aut-Uid'
+  condition: selection
+fields:
+  - alert
+falsepositives:
+  - Benign events of the same shape (it hit none in training)
+  - Chance resemblance, as the rule rests on few attack cases (5)
+level: medium
+rulegen:
+  class: escalated_sudo_command
+  also_catches:
+    - attacker_change_user
+  method: search
+  training_cases: 5

@@ -1,0 +1,29 @@
+title: Service scan - alert S-Flw-Nmp
+id: 9864bbf9-34fc-5906-b25a-d64e6540d7ae
+status: experimental
+description: Detects events with alert S-Flw-Nmp, as learned from service_scan events.
+date: 2027-01-02
+tags:
+  - attack.discovery
+  - attack.t1046
+logsource:
+  category: application
+detection:
+  selection:
+    alert: 'S-Flw-Nmp'
+  condition: selection
+fields:
+  - alert
+falsepositives:
+  - Benign events of the same shape (it hit none in training)
+  - Chance resemblance, as the rule rests on few attack cases (17)
+level: medium
+rulegen:
+  class: service_scan
+  also_catches:
+    - wpscan
+  method: fism
+  proposed: alert = S-Flw-Nmp = 1 and alert = W-All-Evt = 1
+  changes:
+    - dropped alert = W-All-Evt = 1
+  training_cases: 17
