@@ -34,6 +34,11 @@ from rulegen.cli.rule_options import warn
     type=click.Choice(["7", "8", "none"]),
     help="Its version in Splunk. [default: found; 8 with --out]",
 )
+@click.option(
+    "--explain/--no-explain",
+    default=None,
+    help="End each Splunk search with rulegenexplain. [default: where the app is installed; not with --out]",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(pack: str, as_json: bool, enterprise_security: str | None, **options: Any) -> int:
     """Show what it takes for a SIEM to hold PACK's rules and, with --apply, do it.

@@ -10,6 +10,7 @@ from typing import Any
 
 from addon.deploy.alert_search import AlertSearch
 from addon.deploy.compiled import RISK_SCORES, CompiledPack, CompiledRule, Refused
+from addon.deploy.explain_step import ExplainStep
 from addon.deploy.field_checks import FieldChecks, Learned
 from addon.deploy.kibana_settings import MOST_GROUP_FIELDS
 from connectors.facts import FieldFacts
@@ -38,6 +39,7 @@ def compile_pack(
     name: str | None = None,
     by: Sequence[str] = (),
     inspect: Inspect | None = None,
+    explain: bool = True,
 ) -> CompiledPack:
     """`siem` is splunk or elastic, and `by` has its field names. Without `inspect`, no field is checked."""
     if not index:
@@ -45,7 +47,13 @@ def compile_pack(
     rules = load_rules(path, skip_unsupported=True)
     manifest = one_mapping(file) if (file := Path(path, "pack.yml")).is_file() else {}
     pack_name = _pack_name(Path(path), name, manifest)
-    site = _Site(siem, pack_name, index_names(index), load_target(schema) if schema else None, by, rules.by, manifest)
+    target, step, warnings = load_target(schema) if schema else None, None, list(rules.warnings)
+    if explain and siem == "splunk" and (model := Path(path, "model.npz")).is_file():
+        try:
+            step = ExplainStep.of(model, pack_name, target)
+        except BadInput as error:
+            warnings.append(f"Alerts will not be explained. {error}")
+    site = _Site(siem, pack_name, index_names(index), target, by, rules.by, manifest, step)
     refused: list[Refused] = [{"id": None, "title": one.rule, "reason": one.reason} for one in rules.skipped]
     uses = Counter(rule.id for rule in rules.rules)
 
@@ -71,7 +79,7 @@ def compile_pack(
         "indices": site.indices,
         "rules": [draft.compiled for draft in drafts],
         "refused": refused,
-        "warnings": list(dict.fromkeys([*rules.warnings, *(one for draft in drafts for one in draft.warnings)])),
+        "warnings": list(dict.fromkeys([*warnings, *(one for draft in drafts for one in draft.warnings)])),
     }
 
 
@@ -102,6 +110,7 @@ class _Site:
     by: Sequence[str]
     pack_by: Sequence[str]
     manifest: Mapping[str, Any]
+    explain: ExplainStep | None
 
     def draft(self, source: Rule, facts: Mapping[str, FieldFacts] | None) -> _Draft:
         rule, warnings = in_schema(source, self.schema)
@@ -115,6 +124,9 @@ class _Site:
         if self.siem == "splunk":
             search = AlertSearch(rule, self.pack, self.indices, entity)
             context = [*_named(schema, "server_address")[:1], *learned]
+            for name in self.explain.fields if self.explain else ():
+                # Where the site's schema has no such field, its events may have kept the original.
+                context.append(found.field if (found := self._mapping(first, name)) else name)
             shown = list(dict.fromkeys([*shown, *(name for name in context if re.fullmatch(r"[\w./ -]+", name))]))
             language, query, drilldown, macros = "spl", search.alerts(shown), search.drilldown(), search.macros
             warnings += search.warnings
@@ -139,6 +151,7 @@ class _Site:
             "false_positives": _texts(about.get("falsepositives")),
             "language": language,
             "query": query,
+            "explain": self.explain.command(rule.id) if self.explain else "",
             "drilldown": drilldown,
             "macros": macros,
             "window": rule.seconds,

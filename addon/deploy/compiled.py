@@ -22,6 +22,7 @@ class CompiledRule(TypedDict):
     false_positives: list[str]
     language: str  # spl, lucene or esql
     query: str  # in SPL it ends with one row for each entity
+    explain: str  # SPL only: the command that explains those rows, if the pack has a model
     drilldown: str  # SPL only
     macros: list[str]  # SPL only: the filters that the query calls
     window: int  # a correlation's seconds, else 0

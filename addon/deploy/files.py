@@ -23,13 +23,20 @@ def file_siem(path: Path) -> str:
 
 
 def write_files(
-    pack: CompiledPack, path: Path, schedule: Schedule, *, enterprise_security: int, enable: bool, overwrite_edits: bool
+    pack: CompiledPack,
+    path: Path,
+    schedule: Schedule,
+    *,
+    enterprise_security: int,
+    explain: bool,
+    enable: bool = False,
+    overwrite_edits: bool = False,
 ) -> DeployResult:
     name, warnings = pack["name"], list(pack["warnings"])
     undo_unfinished_swap(path.parent)
     old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
     if file_siem(path) == "splunk":
-        envelopes = [search_envelope(rule, name, schedule, enterprise_security) for rule in pack["rules"]]
+        envelopes = [search_envelope(rule, name, schedule, enterprise_security, explain) for rule in pack["rules"]]
         body = "".join(_search_stanza(name, envelope, enable) for envelope in envelopes)
         contents = {path.name: (_header(name, body) + body).encode(), _MACROS: _macros(path, envelopes)}
         header, _, old_body = old.partition("\n")

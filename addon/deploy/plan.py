@@ -99,6 +99,7 @@ class DeployResult:
     applied: bool
     rules: list[Step]
     warnings: list[str]
+    uploads: list[str] = field(default_factory=list)  # files for the Splunk app's KV store
 
     @property
     def failed(self) -> bool:
@@ -136,7 +137,7 @@ def reconcile(
 ) -> DeployResult:
     """The plan and, with `apply`, what came of each step. Nothing is written until the whole plan is made."""
     everything = target.deployed()
-    _check_identity(pack, everything)
+    check_identity(pack, everything)
     own = {one.id: one for one in everything if one.pack == pack["name"]}
     planner = _Planner(pack["name"], target, enable, overwrite_edits)
     pairs: list[tuple[Envelope | None, Deployed | None]] = [
@@ -267,7 +268,7 @@ def _ids(pack: CompiledPack) -> set[str | None]:
     return {*(rule["id"] for rule in pack["rules"]), *(one["id"] for one in pack["refused"])}
 
 
-def _check_identity(pack: CompiledPack, everything: Sequence[Deployed]) -> None:
+def check_identity(pack: CompiledPack, everything: Sequence[Deployed]) -> None:
     """A folder's name is believed only where the rules on the SIEM bear it out."""
     if not pack["name_is_guess"]:
         return

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from addon.deploy.compile_pack import compile_pack
-from addon.deploy.compiled import check_may_enable
+from addon.deploy.compiled import CompiledPack, check_may_enable
 from addon.deploy.files import file_siem, write_files
 from addon.deploy.plan import DeployResult, Target, reconcile
 from addon.deploy.schedule import Schedule
@@ -38,6 +38,7 @@ def deploy(
     since: str = "24h",
     skip_checks: bool = False,
     enterprise_security: int | None = None,
+    explain: bool | None = None,
     progress: Progress = silent,
 ) -> DeployResult:
     """The keywords are the command's options. `enterprise_security` is its major version, or 0 for none."""
@@ -49,23 +50,56 @@ def deploy(
     by = [by] if isinstance(by, str) else by
     if to is None:
         assert out is not None
-        compiled = compile_pack(pack, file_siem(Path(out)), index, schema=schema, name=name, by=by)
+        compiled = compile_pack(
+            pack, file_siem(Path(out)), index, schema=schema, name=name, by=by, explain=bool(explain)
+        )
+        _check_can_explain(compiled, explain)
         if enable:
             check_may_enable(compiled, allow_unverified)
         version = 8 if enterprise_security is None else enterprise_security
         return write_files(
-            compiled, Path(out), schedule, enterprise_security=version, enable=enable, overwrite_edits=overwrite_edits
+            compiled,
+            Path(out),
+            schedule,
+            enterprise_security=version,
+            explain=bool(explain),
+            enable=enable,
+            overwrite_edits=overwrite_edits,
         )
     profile = load_profile(to) if isinstance(to, str) else to
     _check_has_engine(profile)
     siem, index = open_siem(profile), index or profile.index
     inspect = None if skip_checks else partial(_inspect, siem, index, since, progress)
     kind = "splunk" if profile.type == "splunk" else "elastic"
-    compiled = compile_pack(pack, kind, index, schema=schema or profile.schema, name=name, by=by, inspect=inspect)
+    compiled = compile_pack(
+        pack,
+        kind,
+        index,
+        schema=schema or profile.schema,
+        name=name,
+        by=by,
+        inspect=inspect,
+        explain=explain is not False,
+    )
+    _check_can_explain(compiled, explain)
     if enable:
         check_may_enable(compiled, allow_unverified)
     target = _target(siem, schedule, enterprise_security)
-    return reconcile(compiled, target, apply=apply, enable=enable, overwrite_edits=overwrite_edits, progress=progress)
+    options = {"apply": apply, "enable": enable, "overwrite_edits": overwrite_edits}
+    if not any(rule["explain"] for rule in compiled["rules"]):
+        return reconcile(compiled, target, progress=progress, **options)
+    from addon.deploy.pack_files import pack_files
+    from addon.deploy.splunk_explained import reconcile_explained
+    from addon.deploy.splunk_target import SplunkTarget
+
+    assert isinstance(target, SplunkTarget)
+    files = pack_files(pack, compiled, schema or profile.schema, schedule)
+    return reconcile_explained(compiled, target, files, progress=progress, **options)
+
+
+def _check_can_explain(compiled: CompiledPack, asked: bool | None) -> None:
+    if asked and not all(rule["explain"] for rule in compiled["rules"]):
+        raise BadInput("--explain is for Splunk, and needs the pack's model.npz as `learn` wrote it. Leave it out.")
 
 
 def _check_has_engine(profile: Profile) -> None:

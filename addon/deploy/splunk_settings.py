@@ -14,6 +14,7 @@ from rulegen.core.printable import printable
 
 MARKER = "action.rulegen.marker"
 PASS_ALL = "search *"
+EXPLAIN = "rulegenexplain"
 # The columns that a search adds to each alert.
 ENTITY, KEY, LABEL, COUNT = "rulegen_entity", "rulegen_key", "rulegen_label", "rulegen_count"
 _TITLE_IN_NAME = 50  # Enterprise Security allows names of 99 characters, and lengthens those of clones
@@ -21,12 +22,15 @@ _SEVERITIES = {"informational": "2", "low": "3", "medium": "4", "high": "5", "cr
 _STAGGER = 5  # minutes over which the correlations start, once their windows have closed
 
 
-def search_envelope(rule: CompiledRule, pack: str, schedule: Schedule, enterprise_security: int) -> Envelope:
+def search_envelope(
+    rule: CompiledRule, pack: str, schedule: Schedule, enterprise_security: int, explain: bool
+) -> Envelope:
     """`enterprise_security` is its major version, or 0 for a plain alert."""
     words = textwrap.shorten(re.sub(r"[^A-Za-z0-9,.-]+", " ", rule["title"]), _TITLE_IN_NAME, placeholder="...")
     tag = digest([pack, rule["id"]])
+    explain = explain and bool(rule["explain"])
     settings = {
-        "search": rule["query"],
+        "search": f"{rule['query']} | {rule['explain']}" if explain else rule["query"],
         "description": _inert(rule["description"]),
         **_timing(rule["window"], schedule, int(tag, 16)),
         "counttype": "number of events",
@@ -41,7 +45,7 @@ def search_envelope(rule: CompiledRule, pack: str, schedule: Schedule, enterpris
     if schedule.suppress:
         settings.update({"alert.suppress.fields": KEY, "alert.suppress.period": f"{schedule.suppress}s"})
     if enterprise_security:
-        settings.update(_notable(rule, enterprise_security))
+        settings.update(_notable(rule, enterprise_security, explain))
     return Envelope(
         rule["id"], rule["title"], f"rulegen - {words or 'Untitled'} ({tag}) - Rule", settings, rule["macros"]
     )
@@ -75,10 +79,11 @@ def _timing(window: int, schedule: Schedule, seed: int) -> dict[str, str]:
     }
 
 
-def _notable(rule: CompiledRule, version: int) -> dict[str, str]:
+def _notable(rule: CompiledRule, version: int, explain: bool) -> dict[str, str]:
     title, score = _inert(rule["title"]), RISK_SCORES[rule["level"]]
     headline = f"{title}: ${LABEL}$" if rule["entity"] else title
     risk = as_json([{"risk_object_field": ENTITY, "risk_object_type": rule["entity_type"], "risk_score": score}])
+    summary = " $rulegen_summary$" * explain
     drilldown = {
         "name": "View the matching events",
         "search": rule["drilldown"],
@@ -92,7 +97,7 @@ def _notable(rule: CompiledRule, version: int) -> dict[str, str]:
         "action.correlationsearch.annotations": as_json({"mitre_attack": techniques(rule)} if techniques(rule) else {}),
         "action.notable": "1",
         "action.notable.param.rule_title": headline,
-        "action.notable.param.rule_description": f"{_inert(rule['description'])} Count: ${COUNT}$.",
+        "action.notable.param.rule_description": f"{_inert(rule['description'])} Count: ${COUNT}$.{summary}",
         "action.notable.param.security_domain": rule["domain"],
         "action.notable.param.severity": rule["level"],
         "action.notable.param.nes_fields": ENTITY,

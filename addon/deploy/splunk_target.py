@@ -33,10 +33,13 @@ class SplunkTarget:
         self.app = app or (_ENTERPRISE_SECURITY if enterprise_security else "search")
         kind = f"Enterprise Security {enterprise_security}" if enterprise_security else "plain alerts"
         self.description = f"{service.authority} (app {self.app}, {kind})"
+        self.explained: set[str] = set()  # the ids of the rules whose searches end with the explain command
         self._macros: dict[str, set[str]] = {}
 
     def envelope(self, rule: CompiledRule, pack: CompiledPack) -> Envelope:
-        return search_envelope(rule, pack["name"], self.schedule, self.enterprise_security)
+        return search_envelope(
+            rule, pack["name"], self.schedule, self.enterprise_security, rule["id"] in self.explained
+        )
 
     def deployed(self) -> list[Deployed]:
         return [one for one in map(_deployed, saved_searches.find_searches(self.service, "rulegen")) if one]

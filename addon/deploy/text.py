@@ -11,7 +11,8 @@ from rulegen.core.printable import printable
 
 def render(result: DeployResult) -> str:
     heading = f"Pack {result.pack} {'to' if result.applied else 'against'} {result.target}"
-    lines = [heading, "", *(line for step in result.rules for line in _step_lines(step)), "", _summary(result)]
+    steps = [line for step in result.rules for line in _step_lines(step)]
+    lines = [heading, "", *(f"  {'upload':<10}{name}" for name in result.uploads), *steps, "", _summary(result)]
     return "\n".join(map(printable, lines))
 
 
@@ -32,7 +33,7 @@ def _summary(result: DeployResult) -> str:
     summary = ", ".join(f"{number} {word}" for word, number in counts.items())
     if result.failed:
         return f"{summary}. Mend the cause and run the same command again: it goes on from here."
-    if not result.applied and any(step.action in WRITES for step in result.rules):
+    if not result.applied and (result.uploads or any(step.action in WRITES for step in result.rules)):
         return f"{summary}. Nothing was changed: add --apply to do this."
     return f"{summary}."
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
@@ -19,3 +19,8 @@ def local_service(uri: str, session_key: str, timeout: float = 30, retries: int 
 
     remote = urlsplit(uri).hostname not in ("127.0.0.1", "::1", "localhost")
     return connect(uri, session_key=session_key, app=APP, timeout=timeout, retries=retries, verify=remote)
+
+
+def search_service(searchinfo: Any, **limits: Any) -> Service:
+    """As the user who runs a search command."""
+    return local_service(searchinfo.splunkd_uri, searchinfo.session_key, **limits)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 BUILT_IN = "models"  # the folder in the app
 MODEL, RULES, PROFILE = ".npz", ".rules.json", ".profile.json"  # a file's name is the pack's, and one of these
-DEMO, SITE_SCHEMA = "demo", "site"
+SITE_SCHEMA = "site"
 _SITE_KEY = (APP, APP, "site_key")
 
 
@@ -33,7 +33,7 @@ def load_narrator(service: Service | None, name: str) -> Narrator:
     from rulegen.explain.narrator import Narrator
 
     model = Model.from_bytes(read_file(service, name, MODEL))
-    return Narrator(model, b"demo" if name == DEMO else _site_key(service))
+    return Narrator(model, _site_key(service))
 
 
 def load_event_schema(service: Service | None, model: str, name: str) -> Schema:

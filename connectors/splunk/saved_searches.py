@@ -86,6 +86,15 @@ def app_version(service: Service, app: str) -> str | None:
     return None
 
 
+def has_command(service: Service, app: str, name: str) -> bool:
+    """Whether the app's searches may use this custom command."""
+    with tolerating(404):
+        return (
+            _text(_page(service, _path(app, "data/commands", name), {})["entry"][0]["content"].get("disabled")) != "1"
+        )
+    return False
+
+
 def _path(app: str, collection: str, name: str = "") -> str:
     return f"/servicesNS/nobody/{quote(app, safe='')}/{collection}/{quote(name, safe='')}".rstrip("/")
 

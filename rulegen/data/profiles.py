@@ -75,8 +75,8 @@ def _override(source: str, entry: Any) -> FieldMapping | None:
         entry = {"field": entry}
     _check_keys(entry, OVERRIDE_KEYS, required="field", where=f"The mapping of {source!r}")
     values = entry.get("values", {})
-    if not all(isinstance(old, str | int | float) for old in values) or not all(
-        isinstance(new, str | int | float | None) for new in values.values()
+    if not all(isinstance(old, (str, int, float)) for old in values) or not all(
+        new is None or isinstance(new, (str, int, float)) for new in values.values()
     ):
         raise BadInput(f"The values of {source!r} must be pairs of texts or numbers, such as `ssl: tls`.")
     return FieldMapping(

@@ -61,7 +61,9 @@ class Narrator:
             *(field for rule in briefing.rules for field in fields_of(rule.condition)),
             *self._measurer.fields,
         ]
-        self._translator = Translator(self.schema, fields, model.features)
+        self.fields = list(dict.fromkeys(fields))  # all that it reads of an event
+        self.rules = {rule.id: rule for rule in briefing.rules}
+        self._translator = Translator(self.schema, self.fields, model.features)
 
     @cached_property
     def _explainer(self) -> Explainer:

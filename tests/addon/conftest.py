@@ -5,6 +5,8 @@ import ssl
 
 import pytest
 
+from addon.app.build import build_app
+from tests.addon.installed_app import VERSIONS, InstalledApp, interpreter
 from tests.addon.sites import KibanaSite, SplunkSite, stand_in
 from tests.sigma_examples import write_pack
 
@@ -59,3 +61,19 @@ def splunk(tmp_path, monkeypatch, capsys):
 def kibana(tmp_path, monkeypatch, capsys):
     with stand_in("kibana", tmp_path, monkeypatch, capsys) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def app_archive(tmp_path_factory):
+    return build_app(tmp_path_factory.mktemp("app") / "rulegen.tgz").path
+
+
+@pytest.fixture(scope="session")
+def app(app_archive, tmp_path_factory):
+    """Shared, so that its modules are compiled once. A test that changes it installs its own."""
+    return InstalledApp(app_archive, tmp_path_factory.mktemp("splunk"))
+
+
+@pytest.fixture(params=VERSIONS)
+def python(request):
+    return interpreter(request.param)

@@ -1,6 +1,7 @@
 """Splunk's saved searches, macros and scheduler, added to its stand-in."""
 
 import re
+import shlex
 from urllib.parse import urlsplit
 
 from tests import spl_evaluator
@@ -21,6 +22,8 @@ class SavedSearches:
         self.server, self.searches, self.macros, self.throttled = server, {}, {}, {}
         self.apps = {"search": "10.2.3"} | ({ENTERPRISE_SECURITY: enterprise_security} if enterprise_security else {})
         server.route("GET", r"/services/apps/local/(?P<app>[^/]+)", self._app)
+        self.commands = {}  # the custom ones: name -> function(arguments, rows)
+        server.route("GET", APP + "/data/commands/(?P<name>[^/]+)", self._command)
         server.route("POST", APP + "/search/v2/parser", self._parse)
         for path, store in (("/saved/searches", self.searches), ("/admin/macros", self.macros)):
             server.route(
@@ -54,7 +57,21 @@ class SavedSearches:
             if first <= event["_time"] < last
             and first_indexed <= float(event.get("_indextime", event["_time"])) < last_indexed
         ]
-        return spl_evaluator.results(self.expanded(app, settings["search"]), events, (float(first), float(last)))
+        search, finish = self._split(self.expanded(app, settings["search"]))
+        rows = spl_evaluator.results(search, events, (float(first), float(last)))
+        return rows and finish(rows)
+
+    def _split(self, search):
+        """The search, less a custom command at its end, and what that does to the rows."""
+        start, _, last = search.rpartition(" | ")
+        if (name := last.partition(" ")[0]) not in self.commands:
+            return search, list
+        return start, lambda rows: self.commands[name](shlex.split(last)[1:], rows)
+
+    def _command(self, request, app, name):
+        if name not in self.commands:
+            return message(404, f"Could not find object id={name}")
+        return {"entry": [{"name": name, "content": {"disabled": False}}]}
 
     def _is_throttled(self, name, settings, row, now):
         if settings["alert.suppress"] != "1":
@@ -74,7 +91,7 @@ class SavedSearches:
         query = request.form["q"]
         assert query.startswith(("search ", "|")), "a query starts with `search` or a pipe"
         try:
-            spl_evaluator.results(self.expanded(app, query).removeprefix("search "), [])
+            spl_evaluator.results(self._split(self.expanded(app, query))[0].removeprefix("search "), [])
         except (AssertionError, LookupError) as error:
             return message(400, f"Error in 'SearchParser': {error!r}", "FATAL")
         return {"commands": []}
