@@ -12,7 +12,7 @@ from rulegen.core.features import Feature
 from rulegen.core.schemas import recognise
 from rulegen.explain.detectors import Detector
 from rulegen.explain.groups import Groups, schema_groups
-from rulegen.learning.learn import REFERENCE_ROWS
+from rulegen.learning.result import REFERENCE_ROWS
 from rulegen.mining.forest import TrainedForest, train_forest
 from rulegen.mining.training import TrainingSet
 

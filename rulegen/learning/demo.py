@@ -6,7 +6,8 @@ from rulegen.core.progress import Progress, silent
 from rulegen.data.simulator import simulate
 from rulegen.explain.explanation import Explanation
 from rulegen.explaining.explain import Explaining, Pack
-from rulegen.learning.learn import LearnResult, PathLike, learn
+from rulegen.learning.learn import PathLike, learn
+from rulegen.learning.result import LearnResult
 from rulegen.rules.backtest import BacktestResult, backtest
 from rulegen.rules.compile import CompileResult, compile_rules
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba.core.event import Event, Listener, install_listener
 
 from rulegen.core.errors import BadInput, NoRuleFound
 from rulegen.core.progress import Progress
@@ -43,6 +44,19 @@ class Mined:
     smaller_sets: list[list[tuple[Test, ...]]]
 
 
+class _Compiling(Listener):
+    """Says why the first run after installing is slow."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+
+    def on_start(self, event: Event) -> None:
+        self.progress("Compiling, on the first run only", None)
+
+    def on_end(self, event: Event) -> None:
+        """The next stage's report follows."""
+
+
 def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
     forest, max_fpr = None, settings.max_fpr
     if settings.max_alerts_per_day is not None:
@@ -50,7 +64,7 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
         forest = train_forest(dataset.training, settings.seed)
         max_fpr = min(max_fpr, share_for_alerts(dataset, forest.out_of_bag, settings))
     problem = _problem(dataset, settings, max_fpr)
-    with ThreadPoolExecutor(1) as beside:
+    with install_listener("numba:compile", _Compiling(progress)), ThreadPoolExecutor(1) as beside:
         preparing = beside.submit(Selector, problem) if settings.refine else None
         progress("Training the forest", None)
         forest = forest or train_forest(dataset.training, settings.seed)

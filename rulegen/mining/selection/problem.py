@@ -112,7 +112,7 @@ class Problem:
             sample = sample.avoiding(blends, BLEND_WEIGHT * self.measurable_allowance * share)
         if self._background is not None:
             sample = sample.avoiding(self._background, BACKGROUND_WEIGHT / caution.false_cost)
-        tolls = self.preferences.tolls(self.binning, self.goal(caution).price)
+        tolls = self.preferences.tolls(self.binning, self.goal(Caution()).price)
         tolls[self.binning.slots[1:][list(barred)] - 1] = 1e12
         return Search(sample, self.binning, tolls, self.limits.max_tests, self.seed)
 

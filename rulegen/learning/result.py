@@ -1,0 +1,57 @@
+"""What `learn` returns, and the pack that stores it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from rulegen.core.model import Model
+from rulegen.data.cases import BENIGN
+from rulegen.data.field_profile import field_profile
+from rulegen.explaining.briefing import briefing_for
+from rulegen.learning.dataset import Dataset
+from rulegen.learning.mine import Mined
+from rulegen.report import learn_html, learn_json
+from rulegen.report.document import LearnReport
+from rulegen.rules.load import RuleSet
+from rulegen.rules.pack import write_pack
+from rulegen.rules.techniques import Techniques
+
+REFERENCE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class LearnResult:
+    report: LearnReport
+    rules: RuleSet  # read back from their YAML; `backtest` and `compile_rules` take them
+    model: Model
+
+
+def stored_model(dataset: Dataset, mined: Mined, rules: RuleSet, seed: int) -> Model:
+    training = dataset.training
+    benign = np.flatnonzero(training.classes == BENIGN)
+    chances = training.weights[benign] / training.weights[benign].sum()
+    rows = np.random.default_rng(seed).choice(benign, min(REFERENCE_ROWS, len(benign)), replace=False, p=chances)
+    briefing = briefing_for(dataset.features, training.values, dataset.schema, rules)
+    forest = mined.inputs.forest.stored
+    return Model(dataset.features, dataset.derived, forest, training.values[rows], mined.threshold, briefing)
+
+
+def store(pack: Path, result: LearnResult, dataset: Dataset, techniques: Techniques) -> list[str]:
+    report = result.report
+    used = dict.fromkeys(field for rule in result.rules.rules for field in rule.derived)
+    manifest = {
+        "schema": dataset.schema.name if dataset.schema else None,
+        "derived": [{"name": field.name, **asdict(field)} for field in used],
+        "settings": report.settings,
+        "budget": report.budget.status,
+        "data": {key: getattr(report.data, key) for key in ("sources", "synthetic", "rows", "fingerprint")},
+        "fields": field_profile(dataset.train.events.table, dataset.fields.source_names.values()),
+    }
+    files: dict[str, str | bytes] = {rule.file: rule.yaml for rule in report.rules}
+    files["techniques.yml"] = techniques.text_for([found.name for found in report.classes])
+    files["model.npz"] = result.model.to_bytes()
+    files["report.json"] = orjson.dumps(learn_json.as_dict(report), option=orjson.OPT_SERIALIZE_NUMPY) + b"\n"
+    files["report.html"] = learn_html.render(report)
+    return write_pack(pack, manifest=manifest, source_names=dataset.fields.source_names, files=files)
