@@ -11,14 +11,15 @@ import numpy as np
 from rulegen.data.cases import BENIGN
 from rulegen.mining.selection.sample import Sample
 
-MAX_BLENDS = 12_000
+MAX_BLENDS = 24_000
+BLENDS_PER_FIELD = 1000  # the more fields, the more ways for a rule to slip between the blends
 ATTACK_SHARE = 0.3  # of a blend's fields
 GROUPS = 10
 
 
 def blend(sample: Sample, random: np.random.Generator) -> np.ndarray:
     """Benign rows with some fields taken from an attack."""
-    count = min(MAX_BLENDS, 1000 + 2 * len(sample.classes))
+    count = min(MAX_BLENDS, BLENDS_PER_FIELD * sample.bins.shape[1], 1000 + 2 * len(sample.classes))
     attacks = np.flatnonzero(sample.classes > BENIGN)
     # A rule for a rare class is as likely to misfire as one for a common class.
     chances = np.bincount(sample.classes)[sample.classes[attacks]] ** -0.5

@@ -19,7 +19,7 @@ from rulegen.mining.training import TrainingSet
 
 PRICE = 1.0  # a condition must save more errors than this
 PRICE_PER_ATTACK = 1 / 12_000  # or this share of the attacks: finer distinctions are the first that drift undoes
-FALSE_HITS_PER_CONDITION = 0.03  # what a fitted condition is taken to let through that training does not show
+FALSE_HITS_PER_CONDITION = 0.06  # what a fitted condition is taken to let through that training does not show
 LEAST_RISK = 2.5  # errors: once false hits are dear, rules for a few odd attacks are the likeliest to cause them
 BLEND_WEIGHT = 40.0  # of all blends, in budgets
 BACKGROUND_WEIGHT = 30.0  # of all background rows, in errors: enough to break ties, as they may hold attacks

@@ -10,6 +10,10 @@ from rulegen.mining.candidates import Bound
 from rulegen.mining.selection.tally import Tally, Tests
 
 
+WARY_REACH = (0.01, 0.1)  # beyond the last attack, as shares of its value
+WARY_LOSS = 0.002  # of a rule's attacks, for the sake of a round number
+
+
 def place_thresholds(
     rules: list[Tests], tally: Tally, false_cost: float, max_false: float, *, wary: bool = False
 ) -> list[Tests]:
@@ -56,18 +60,20 @@ class _Line:
         return self._gap(last, self._next_benign(last)) or self.gap_at_bound()
 
     def gap_at_bound(self) -> tuple[float, float] | None:
-        """Keeps the attacks that the bound lets in, and goes little further."""
+        """Around the last attack that the bound lets in: a few attacks short of it, or a little beyond it."""
         bound = self.sign * self.test.threshold
         last = int(np.searchsorted(self.steps, bound, side="left" if self.test.above else "right")) - 1
-        if last < 0:
+        attacks = np.sort(self.steps[self.step[(self.attack_weights > 0) & (self.step <= last)]])
+        if not len(attacks) or attacks[-1] == -np.inf:
             return None
-        inside = self.steps[self.step[(self.attack_weights > 0) & (self.step <= last)].max(initial=0)]
-        keys = self.sign * self.present
-        further = keys[keys > self.steps[last]] if inside == -np.inf else keys[keys > inside]
-        if inside == -np.inf or not len(further):
+        inside, keys = attacks[-1], self.sign * self.present
+        further = keys[keys > inside]
+        if not len(further):
             return None
-        reach = max(2 * bound - inside, inside + 0.2 * abs(inside), further.min())
-        return inside, min(reach, self._next_benign(last))
+        least, most = (inside + share * abs(inside) for share in WARY_REACH)
+        reach = np.clip(further.min(), least, most) if inside else further.min()
+        short = max(attacks[-1 - int(WARY_LOSS * len(attacks))], 2 * inside - most)
+        return short, min(reach, self._next_benign(last))
 
     def rounded(self, gap: tuple[float, float] | None) -> float:
         if gap is None:
@@ -115,4 +121,4 @@ def round_between(low: float, high: float, *, whole: bool, unit: float) -> float
             rounded = float((Decimal(middle) / step).to_integral_value() * step) + 0.0
             if first <= rounded <= last and low <= rounded < high:
                 return rounded
-    return float(low) + 0.0
+    return float(math.floor(low) if whole else low) + 0.0

@@ -9,7 +9,7 @@ from rulegen.mining.selection.anneal import Goal
 from rulegen.mining.selection.binning import MAX_BINS, choose_bins
 from rulegen.mining.selection.histograms import EXCLUSION_TOLL, NEGATION_TOLL
 from rulegen.mining.selection.search import Search
-from rulegen.mining.selection.thresholds import round_between
+from rulegen.mining.selection.thresholds import place_thresholds, round_between
 from tests.mining.selection.planted import problem_of, training_set
 
 
@@ -87,3 +87,19 @@ def test_a_clean_gap_between_attacks_and_benign_rows_is_always_cut():
     attack = column > 0.61234
     bins = choose_bins(training_set(column[:, None], attack)).apply(column[:, None])[:, 0]
     assert bins[~attack].max() < bins[attack].min()
+
+
+@pytest.mark.parametrize(
+    ("attacks", "bound", "expected"),
+    [
+        (np.linspace(100.5, 1729.4, 5000), Bound(0, False, 1729.4), 1730),
+        (np.arange(1.0, 50), Bound(0, True, 0.0), 0),
+        (np.full(50, 900.0), Bound(0, True, 0.0), 850),
+    ],
+)
+def test_a_wary_threshold_stays_near_its_attacks(attacks, bound, expected):
+    column = np.append(attacks, [0, 0, 90_000] if bound.above else [90_000])
+    training = training_set(column[:, None], np.arange(len(column)) < len(attacks))
+    ((placed,),) = place_thresholds([(bound,)], problem_of(training).tally, 100.0, np.inf, wary=True)
+    assert placed.threshold == pytest.approx(expected, rel=0.03)
+    assert placed.threshold % 10 == 0
