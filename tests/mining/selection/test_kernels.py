@@ -92,7 +92,7 @@ def test_a_clean_gap_between_attacks_and_benign_rows_is_always_cut():
 @pytest.mark.parametrize(
     ("attacks", "bound", "expected"),
     [
-        (np.linspace(100.5, 1729.4, 5000), Bound(0, False, 1729.4), 1730),
+        (np.linspace(100.5, 1729.4, 5000), Bound(0, False, 1729.4), 1800),
         (np.arange(1.0, 50), Bound(0, True, 0.0), 0),
         (np.full(50, 900.0), Bound(0, True, 0.0), 850),
     ],
@@ -101,5 +101,4 @@ def test_a_wary_threshold_stays_near_its_attacks(attacks, bound, expected):
     column = np.append(attacks, [0, 0, 90_000] if bound.above else [90_000])
     training = training_set(column[:, None], np.arange(len(column)) < len(attacks))
     ((placed,),) = place_thresholds([(bound,)], problem_of(training).tally, 100.0, np.inf, wary=True)
-    assert placed.threshold == pytest.approx(expected, rel=0.03)
-    assert placed.threshold % 10 == 0
+    assert placed.threshold == expected
