@@ -16,6 +16,7 @@ from addon.deploy.kibana_settings import MOST_GROUP_FIELDS
 from connectors.facts import FieldFacts
 from rulegen.core.errors import BadInput, Unsupported
 from rulegen.core.schemas import FieldMapping, Schema
+from rulegen.core.wording import shortened
 from rulegen.data.profiles import load_target
 from rulegen.rules.backends.base import COUNT_NAMES, index_names, key_names
 from rulegen.rules.backends.elastic import EsqlBackend, LuceneQueryBackend
@@ -46,14 +47,14 @@ def compile_pack(
         raise BadInput("No index was named, and a scheduled rule must not search them all. Pass --index NAME.")
     rules = load_rules(path, skip_unsupported=True)
     manifest = one_mapping(file) if (file := Path(path, "pack.yml")).is_file() else {}
-    pack_name = _pack_name(Path(path), name, manifest)
+    own_name = pack_name(Path(path), name, manifest)
     target, step, warnings = load_target(schema) if schema else None, None, list(rules.warnings)
     if explain and siem == "splunk" and (model := Path(path, "model.npz")).is_file():
         try:
-            step = ExplainStep.of(model, pack_name, target)
+            step = ExplainStep.of(model, own_name, target)
         except BadInput as error:
             warnings.append(f"Alerts will not be explained. {error}")
-    site = _Site(siem, pack_name, index_names(index), target, by, rules.by, manifest, step)
+    site = _Site(siem, own_name, index_names(index), target, by, rules.by, manifest, step)
     refused: list[Refused] = [{"id": None, "title": one.rule, "reason": one.reason} for one in rules.skipped]
     uses = Counter(rule.id for rule in rules.rules)
 
@@ -73,7 +74,7 @@ def compile_pack(
         facts = inspect(list(dict.fromkeys(field for draft in drafts for field in draft.to_inspect)))
         drafts = compile_each([draft.source for draft in drafts], facts)
     return {
-        "name": pack_name,
+        "name": own_name,
         "name_is_guess": not (name or manifest.get("name")),
         "budget": manifest.get("budget"),
         "indices": site.indices,
@@ -83,7 +84,7 @@ def compile_pack(
     }
 
 
-def _pack_name(path: Path, given: str | None, manifest: Mapping[str, Any]) -> str:
+def pack_name(path: Path, given: str | None, manifest: Mapping[str, Any]) -> str:
     if name := given or manifest.get("name"):
         if not _NAME.fullmatch(str(name)):
             raise BadInput(f"{name!r} cannot name a pack. Use up to 40 lower-case letters, digits and hyphens.")
@@ -124,9 +125,7 @@ class _Site:
         if self.siem == "splunk":
             search = AlertSearch(rule, self.pack, self.indices, entity)
             context = [*_named(schema, "server_address")[:1], *learned]
-            for name in self.explain.fields if self.explain else ():
-                # Where the site's schema has no such field, its events may have kept the original.
-                context.append(found.field if (found := self._mapping(first, name)) else name)
+            context += self._explained_from(self.explain, first, warnings) if self.explain else []
             shown = list(dict.fromkeys([*shown, *(name for name in context if re.fullmatch(r"[\w./ -]+", name))]))
             language, query, drilldown, macros = "spl", search.alerts(shown), search.drilldown(), search.macros
             warnings += search.warnings
@@ -161,6 +160,16 @@ class _Site:
             "domain": "endpoint" if schema and schema.entity == "host" else "network",
         }
         return _Draft(source, compiled, [*rule.fields, *(name for names in choices for name in names)], warnings)
+
+    def _explained_from(self, step: ExplainStep, source: Rule, warnings: list[str]) -> list[str]:
+        """Where the site's schema has no such field, its events may have kept the original."""
+        mappings = {name: self._mapping(source, name) for name in step.fields}
+        if foreign := [name for name in step.needed if not mappings.get(name)]:
+            warnings.append(
+                f"The model reads {shortened(', '.join(foreign), 200)}, which the SIEM's schema lacks. "
+                "Alerts get a score only if events have kept those. Learn with --for to avoid that."
+            )
+        return [found.field if found else name for name, found in mappings.items()]
 
     def _elastic_query(self, rule: Rule, warnings: list[str]) -> tuple[str, str]:
         """Lucene where it will do, as every Kibana runs that. Its indices go beside the query."""

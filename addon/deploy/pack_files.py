@@ -2,29 +2,25 @@
 
 import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from addon.deploy.compiled import CompiledPack
 from addon.deploy.schedule import Schedule
 from addon.splunk.models import MODEL, PROFILE, RULES
-from rulegen.core.schemas import load_schema, schema_names
+from rulegen.core.schemas import schema_names
 from rulegen.explaining.explain import Pack
 from rulegen.rules.rule_files import one_mapping
-from rulegen.rules.stored import stored_rule
 
 
 def pack_files(
     path: str | os.PathLike[str], compiled: CompiledPack, schema: str | None, schedule: Schedule
 ) -> dict[str, bytes]:
     """By name, in the order in which to upload them. The model gets the rules as they are now, with their edits."""
-    pack, name = Pack.read(path), compiled["name"]
-    briefing = pack.model.briefing
-    own = load_schema(briefing.schema) if briefing.schema else None
-    briefing = replace(briefing, rules=tuple(stored_rule(rule, own) for rule in pack.rules.rules))
+    name = compiled["name"]
     files = {}
     if schema and schema.lower() not in schema_names():
         files[name + PROFILE] = json.dumps(one_mapping(Path(schema))).encode()
-    files[name + MODEL] = replace(pack.model, briefing=briefing).to_bytes()
+    files[name + MODEL] = Pack.read(path).standalone_model().to_bytes()
     files[name + RULES] = json.dumps({"pack": {**compiled, "warnings": []}, "schedule": asdict(schedule)}).encode()
     return files

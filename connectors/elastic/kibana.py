@@ -39,10 +39,12 @@ class Kibana:
         context = ssl.create_default_context(cafile=ca_file)
         self._http = urllib3.PoolManager(headers=headers, timeout=timeout, retries=False, ssl_context=context)
 
-    def request(self, method: str, path: str, params: Mapping[str, Any] | None = None, body: Any = None) -> Any:
-        """The JSON answer, for calls that do no harm when they run twice."""
+    def request(
+        self, method: str, path: str, params: Mapping[str, Any] | None = None, body: Any = None, repeatable: bool = True
+    ) -> Any:
+        """The JSON answer. A call that must not run twice is not `repeatable`."""
         target = f"{self.url}{path}?{urlencode(params or {})}".rstrip("?")
-        return retried(lambda: self._send(method, target, body), self.retries)
+        return retried(lambda: self._send(method, target, body), self.retries if repeatable else 0)
 
     def rules(self) -> list[dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {}

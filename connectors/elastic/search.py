@@ -64,7 +64,7 @@ def pages(
         return answer["hits"]
 
     try:
-        _refuse_partial(cluster, opened)
+        refuse_partial(cluster.url, opened)
         count = _slice_count(cluster, scope, opened.get("_shards", {}).get("total", 1))
         body = {"query": query, "size": PAGE_SIZE, "sort": _ORDER, "_source": _source(fields)}
         slices = [_Slice(body | ({"slice": {"id": id, "max": count}} if count > 1 else {})) for id in range(count)]
@@ -110,13 +110,13 @@ def _taken(cluster: Cluster, part: _Slice, answer: Json) -> list[Json]:
 def _whole(cluster: Cluster, path: str, body: Json) -> Json:
     def once() -> Json:
         answer = {"hits": {}} | cluster.request("POST", path, body=body, repeatable=False)
-        _refuse_partial(cluster, answer)
+        refuse_partial(cluster.url, answer)
         return answer
 
     return retried(once, cluster.retries)
 
 
-def _refuse_partial(cluster: Cluster, answer: Json) -> None:
+def refuse_partial(url: str, answer: Json) -> None:
     shards, clusters = answer.get("_shards", {}), answer.get("_clusters", {})
     lost = shards.get("failed") or shards.get("total", 0) - shards.get("successful", 0)
     if lost:
@@ -128,4 +128,4 @@ def _refuse_partial(cluster: Cluster, answer: Json) -> None:
         cause = "a remote cluster did not answer"
     else:
         return
-    raise PartialResult(f"{cluster.url} answered only in part ({cause}). Check the cluster's health.", passing=True)
+    raise PartialResult(f"{url} answered only in part ({cause}). Check the cluster's health.", passing=True)

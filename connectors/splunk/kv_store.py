@@ -31,6 +31,13 @@ class Collection:
         """Adds or replaces it."""
         request(self.service, "POST", self._path("batch_save"), body=[{**document, "_key": key}])
 
+    def add(self, key: str, document: Mapping[str, Any]) -> bool:
+        """False if the key is taken."""
+        with tolerating(409):
+            request(self.service, "POST", self._path(), body={**document, "_key": key})
+            return True
+        return False
+
     def delete(self, key: str) -> None:
         with tolerating(404):
             request(self.service, "DELETE", self._path(key))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +62,7 @@ class Narrator:
             *self._measurer.fields,
         ]
         self.fields = list(dict.fromkeys(fields))  # all that it reads of an event
+        self.by_window = briefing.by_window
         self.rules = {rule.id: rule for rule in briefing.rules}
         self._translator = Translator(self.schema, self.fields, model.features)
 
@@ -80,8 +81,23 @@ class Narrator:
         time_budget: float | None = None,
     ) -> list[Explanation]:
         """One explanation for each row of text. With `rule_id` they are that rule's alerts; else any rule may hit."""
-        table = table_of(rows)
-        scored = self.score(table, schema or recognise(table.columns))
+        # A field that is a list in one row is so in its whole table, where the model cannot read it.
+        alike: dict[frozenset[str], list[int]] = {}
+        for place, row in enumerate(rows):
+            lists = (name for name, value in row.items() if isinstance(value, (list, tuple)) and len(value) != 1)
+            alike.setdefault(frozenset(lists), []).append(place)
+        schema = schema or recognise({name for row in rows for name in row})
+        found: dict[int, Explanation] = {}
+        for places in alike.values():
+            seconds = time_budget and time_budget * len(places) / len(rows)
+            explained = self._explain_table(table_of([rows[place] for place in places]), rule_id, schema, seconds)
+            found.update({place: replace(one, row=place) for place, one in zip(places, explained)})
+        return [found[place] for place in range(len(rows))]
+
+    def _explain_table(
+        self, table: Table, rule_id: str | None, schema: Schema | None, time_budget: float | None
+    ) -> list[Explanation]:
+        scored = self.score(table, schema)
         rules = [rule for rule in self._briefing.rules if not rule.counting and rule_id in (None, rule.id)]
         readers = [RuleReader(rule, scored.table) for rule in rules]
         hits = [[one.evidence(row) for one in readers if rule_id or one.hits[row]] for row in range(table.rows)]

@@ -14,6 +14,7 @@ import pyarrow as pa
 from rulegen.core.errors import BadInput
 from rulegen.core.model import Model
 from rulegen.core.progress import Progress, silent
+from rulegen.core.schemas import load_schema
 from rulegen.core.table import Table
 from rulegen.core.wording import listed, shortened
 from rulegen.data.arrow import to_table
@@ -52,6 +53,13 @@ class Pack:
         if not path.is_file():
             raise BadInput(f"{folder} has no model.npz. Name the folder that `rulegen learn --out` wrote.")
         return cls(Model.from_bytes(path.read_bytes()), load_rules(folder, skip_unsupported=True))
+
+    def standalone_model(self) -> Model:
+        """With these rules in place of those that it was learned with."""
+        briefing = self.model.briefing
+        schema = load_schema(briefing.schema) if briefing.schema else None
+        rules = tuple(stored_rule(rule, schema) for rule in self.rules.rules)
+        return replace(self.model, briefing=replace(briefing, rules=rules))
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class ElasticSiem(Siem):
         hits = search(self.cluster, scope.indices, body)["hits"]
         values: dict[str, list[Any]] = {}
         for hit in hits["hits"]:
-            for name, value in _leaves("", hit.get("_source", {})):
+            for name, value in leaves("", hit.get("_source", {})):
                 values.setdefault(name, []).append(value)
         return values, hits["total"]["value"]
 
@@ -84,12 +84,12 @@ class ElasticSiem(Siem):
         return bulk.write_events(self.cluster, index, events)
 
 
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _leaves(f"{name}.{key}" if name else key, inner)
+            yield from leaves(f"{name}.{key}" if name else key, inner)
     elif isinstance(value, list):
         for item in value:
-            yield from _leaves(name, item)
+            yield from leaves(name, item)
     elif value is not None:
         yield name, value

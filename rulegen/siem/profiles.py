@@ -33,6 +33,7 @@ class Profile:
     hec_url: str | None = None
     index: str | None = None
     schema: str | None = None  # a built-in name, or the path of a site's fields
+    pack: str | None = None  # the folder whose model `enrich` explains with
     ca_file: str | None = None
     time_field: str = "@timestamp"  # Splunk has only `_time`
     user: str | None = None
@@ -96,7 +97,7 @@ def _profile(name: str, entry: Any, folder: Path) -> Profile:
         _check_entry(key, value)
     entry = dict(entry)
     for key, value in entry.items():
-        if key.endswith("_file") or (key == "schema" and value.lower() not in schema_names()):
+        if key.endswith("_file") or key == "pack" or (key == "schema" and value.lower() not in schema_names()):
             entry[key] = str(folder / Path(value).expanduser())
     places = {key: entry.pop(key) for key in _SECRET_KEYS if key in entry}
     _check_login(entry, [key.rpartition("_")[0] for key in places])

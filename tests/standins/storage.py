@@ -11,7 +11,7 @@ _STORAGE = "/servicesNS/nobody/rulegen/storage"
 
 class Storage:
     def __init__(self, server):
-        self.collections, self.passwords = {"rulegen_files": {}, "rulegen_state": {}}, {}
+        self.collections, self.passwords = {f"rulegen_{name}": {} for name in ("files", "state", "claims")}, {}
         server.route("GET|POST|DELETE", _STORAGE + r"/collections/data/(?P<name>\w+)(?:/(?P<key>[^/]+))?", self._data)
         server.route("GET", _STORAGE + "/passwords/(?P<key>[^/]+)", self._read_password)
         server.route("POST", _STORAGE + "/passwords", self._add_password)
@@ -20,6 +20,11 @@ class Storage:
         documents = self.collections.get(name)
         if documents is None:
             return message(404, f"Could not find collection {name}")
+        if request.method == "POST" and key is None:
+            new = request.json
+            if documents.setdefault(new["_key"], new) is not new:
+                return message(409, "A document with the same key and user already exists.")
+            return Reply(201, {"_key": new["_key"]})
         if request.method == "POST":
             assert key == "batch_save" and request.headers["Content-Type"] == "application/json"
             assert len(request.json) <= 1000 and len(request.body) < 16e6

@@ -1,0 +1,1 @@
+"""One note on each notable or alert, with the explanation of the flow behind it."""

@@ -1,0 +1,73 @@
+"""Kibana's alerts, and the flows in Elasticsearch."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from addon.deploy.kibana_settings import PREFIX
+from addon.enrich.desk import NEAREST_FLOWS, Alert, Flow, Match
+from addon.enrich.note import as_markdown
+from connectors.elastic import alerts
+from connectors.elastic.search import Json, scope_query, search
+from connectors.scope import Scope
+from rulegen.siem.elastic import ElasticSiem, leaves
+
+TAG = "rulegen: explained"
+_MOVED = "kibana.alert.original_"  # where Kibana puts the source's `event.*`
+
+
+class KibanaDesk:
+    schema = "ecs"
+
+    def __init__(self, siem: ElasticSiem, indices: Sequence[str], pack: str, rules: Collection[str]) -> None:
+        self.indices, self._pack, self._rules = indices, pack, rules
+        self._siem, self._kibana = siem, siem.kibana(str(siem.profile.kibana_url))
+
+    def alerts(self, since: float, until: float | None) -> Iterator[Alert]:
+        return map(self._alert, alerts.untagged(self._kibana, TAG, since, until))
+
+    def flows(self, matches: Sequence[Match], time: float, reach: float) -> list[Flow]:
+        def either(names: Sequence[str], value: str) -> Json:  # lenient, as a host's name is no `ip`
+            tests = [{"match": {name: {"query": value, "operator": "and", "lenient": True}}} for name in names]
+            return {"bool": {"should": tests}}
+
+        wanted = {"bool": {"should": [{"bool": {"filter": [either(*test) for test in one]}} for one in matches]}}
+        clock, hits = self._siem.profile.time_field, []
+        for since, until, order in ((time - reach, time, "desc"), (time, time + reach, "asc")):
+            query = {"bool": {"filter": [scope_query(Scope((), since, until, time_field=clock)), wanted]}}
+            sort = [{clock: {"order": order, "numeric_type": "date", "unmapped_type": "date"}}]
+            body = {"query": query, "sort": sort, "size": NEAREST_FLOWS, "track_total_hits": False}
+            hits += search(self._siem.cluster, self.indices, body)["hits"]["hits"]
+        return [Flow(hit["sort"][0] / 1000, _flat(hit)) for hit in hits]
+
+    def notes(self, alert: Alert) -> list[str]:
+        return alerts.notes(self._kibana, alert.id)
+
+    def add_note(self, alert: Alert, lines: Sequence[str]) -> None:
+        alerts.add_note(self._kibana, alert.id, as_markdown(lines))
+
+    def mark(self, alert: Alert) -> None:
+        alerts.add_tag(self._kibana, alert.id, TAG)
+
+    def _alert(self, hit: Json) -> Alert:
+        fields = _flat(hit)
+        fields |= {name.removeprefix(_MOVED): fields[name] for name in fields if name.startswith(f"{_MOVED}event.")}
+        raised = happened = hit["sort"][0] / 1000
+        with suppress(ValueError):
+            when = datetime.fromisoformat(str(fields.get(f"{_MOVED}time")))
+            happened = when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+        match str(fields.get("kibana.alert.rule.rule_id")).split(":", 2):
+            case [prefix, _, id] if prefix == PREFIX and id in self._rules:
+                return Alert(hit["_id"], raised, happened, fields, rule=id)
+            case [prefix, pack, _] if prefix == PREFIX and pack != self._pack:
+                return Alert(hit["_id"], raised, happened, fields, passed_over=f"it is for the pack {pack} to explain")
+        return Alert(hit["_id"], raised, happened, fields)
+
+
+def _flat(hit: Json) -> dict[str, Any]:
+    """Its keys may be dotted, nested or both."""
+    values: dict[str, list[Any]] = {}
+    for name, value in leaves("", hit.get("_source", {})):
+        values.setdefault(name, []).append(value)
+    return {name: found[0] if len(found) == 1 else found for name, found in values.items()}

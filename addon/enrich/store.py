@@ -1,0 +1,48 @@
+"""What the sweep remembers, and the claims that keep two writers from one alert."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from typing import Any, Protocol
+
+Record = dict[str, Any]
+# Seconds for which a claim keeps others away. A request whose answer was lost may take effect for that long.
+LEASE = 120
+
+
+class Store(Protocol):
+    def get(self, key: str) -> Record | None: ...
+
+    def put(self, key: str, document: Record) -> None: ...
+
+    def add(self, key: str, document: Record) -> bool:
+        """False if the key is taken. Of two callers at once, one wins."""
+
+    def delete(self, key: str) -> None: ...
+
+
+def short_key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+class Claim:
+    """One that has lapsed is followed by the next in number, since only adding a record is atomic."""
+
+    def __init__(self, store: Store, alert: str) -> None:
+        self._store, self._prefix = store, f"claim-{short_key(alert)}"
+
+    def take(self, now: float) -> bool:
+        for number in itertools.count():
+            if self._store.add(f"{self._prefix}-{number}", {"time": now}):
+                return True
+            held = self._store.get(f"{self._prefix}-{number}")
+            if held is None or now < held["time"] + LEASE:
+                break
+        return False
+
+    def release(self) -> None:
+        """Only when the alert has its note, or no request to write one can still take effect."""
+        keys = (f"{self._prefix}-{number}" for number in itertools.count())
+        for key in reversed(list(itertools.takewhile(self._store.get, keys))):
+            self._store.delete(key)

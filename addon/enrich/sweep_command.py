@@ -1,0 +1,49 @@
+"""`| rulegensweep`: one run of the sweep, with a row for each notable that it looked at."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from splunklib.searchcommands import Configuration, GeneratingCommand, Option, validators
+
+from addon.enrich.in_splunk import record_run, state
+from addon.enrich.script_settings import configured
+from addon.splunk.home import search_service
+from addon.splunk.logs import logger, pairs
+from connectors.errors import ConnectorError
+from rulegen.core.errors import RulegenError
+from rulegen.core.windows import parse_duration
+
+
+@Configuration(type="reporting")
+class SweepCommand(GeneratingCommand):
+    model = Option()
+    index = Option()
+    schema = Option()
+    since = Option()
+    seconds = Option(default=240, validate=validators.Integer(0))  # to end before the next run starts
+
+    def generate(self) -> Iterator[dict[str, str]]:
+        service, log = search_service(self.metadata.searchinfo), logger("rulegen_sweep")
+        model, counts, pending = self.model or "", {}, 0
+        try:
+            model, annotator = configured(service, self.model, self.index, self.schema)
+            from addon.enrich.sweep import sweep
+
+            since = time.time() - parse_duration(self.since) if self.since else None
+            result = sweep(annotator, state(service), model, since, self.seconds)
+            outcomes, counts, pending, failure = result.outcomes, result.counts, result.pending, result.failure
+        except (RulegenError, ConnectorError) as error:
+            outcomes, failure = [], str(error)
+        with suppress(ConnectorError):  # then the sweep has failed there too
+            record_run(service, model, counts, pending, failure)
+        log.info(pairs(message="Swept", model=model, noted=counts.get("noted", 0), pending=pending))
+        if failure:
+            log.error(pairs(message=failure, model=model))
+            self.write_error("{}", failure)
+        for one in outcomes:
+            if one.state == "unexplained":
+                log.warning(pairs(message=f"Gave up: {one.detail}", model=model, event_id=one.alert))
+            yield {"event_id": one.alert, "outcome": one.state, "detail": one.detail.replace("$", "\uff04")}

@@ -1,0 +1,72 @@
+"""Kibana's security alerts, with their notes and tags."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from connectors.elastic.kibana import Kibana
+from connectors.elastic.search import Json, refuse_partial
+from connectors.errors import PartialResult, RejectedRequest, wrong_product
+
+_SIGNALS, _NOTE = "/api/detection_engine/signals", "/api/note"
+_PAGE = 200
+
+
+def untagged(kibana: Kibana, tag: str, since: float, until: float | None) -> Iterator[Json]:
+    """The hits, oldest first. `sort[0]` is when each was raised, in milliseconds.
+
+    The route has no `search_after`, and a rule's run gives all its alerts one time. So each page starts at the last
+    one's time, without the alerts of that time that were seen.
+    """
+    start = math.floor(since * 1000)
+    seen: list[str] = []
+    while True:
+        times = {"gte": start, "format": "epoch_millis"} | ({} if until is None else {"lte": math.ceil(until * 1000)})
+        others = [{"term": {"kibana.alert.workflow_tags": tag}}, {"ids": {"values": seen}}]
+        query = {"bool": {"filter": [{"range": {"@timestamp": times}}], "must_not": others}}
+        body = {"query": query, "sort": [{"@timestamp": "asc"}], "size": _PAGE}
+        answer = kibana.request("POST", f"{_SIGNALS}/search", body=body)
+        refuse_partial(kibana.url, answer)
+        hits = _part(kibana, answer, "hits")["hits"]
+        if not hits:
+            return
+        yield from hits
+        last = hits[-1]["sort"][0]
+        seen = [*(seen if last == start else ()), *(hit["_id"] for hit in hits if hit["sort"][0] == last)]
+        start = last
+
+
+def notes(kibana: Kibana, alert: str) -> list[str]:
+    found: dict[str, Json] = {}
+    page = 1
+    while True:
+        answer = kibana.request("GET", _NOTE, {"documentIds": alert, "page": page, "perPage": _PAGE})
+        known = len(found)
+        found |= {note["noteId"]: note for note in _part(kibana, answer, "notes")}
+        if len(found) >= answer["totalCount"]:
+            return [note.get("note") or "" for note in found.values() if note.get("eventId") == alert]
+        if len(found) == known:
+            raise PartialResult(f"{kibana.url} listed {known} of this alert's {answer['totalCount']} notes.")
+        page += 1
+
+
+def add_note(kibana: Kibana, alert: str, markdown: str) -> None:
+    """Sent once, as each request adds one."""
+    body = {"note": {"timelineId": "", "eventId": alert, "note": markdown}}
+    answer = kibana.request("PATCH", _NOTE, body=body, repeatable=False)
+    answer = answer.get("data", {}).get("persistNote", answer)  # older versions, which put a refusal in here too
+    if answer.get("code", 200) != 200 or not answer.get("note"):
+        raise RejectedRequest(f"{kibana.url} did not take the note ({answer.get('message')}).", 200)
+
+
+def add_tag(kibana: Kibana, alert: str, tag: str) -> None:
+    body = {"ids": [alert], "tags": {"tags_to_add": [tag], "tags_to_remove": []}}
+    answer = kibana.request("POST", f"{_SIGNALS}/tags", body=body)
+    if answer.get("failures") or answer.get("version_conflicts") or answer.get("errors"):
+        raise RejectedRequest(f"{kibana.url} did not tag the alert, which was being changed or is read-only.", 200)
+
+
+def _part(kibana: Kibana, answer: Json, key: str) -> Any:
+    if key not in answer:
+        raise wrong_product(kibana.url, "Kibana 8.16 or later")
+    return answer[key]
