@@ -24,9 +24,9 @@ def library_files(scripts: Iterable[bytes]) -> dict[str, bytes]:
     spec = find_spec("splunklib")
     assert spec and spec.origin
     sdk = Path(spec.origin).parent
-    for path in sdk.rglob("*.py"):
-        if path.relative_to(sdk).parts[0] not in _UNUSED_SDK:
-            files[path.relative_to(sdk.parent).as_posix()] = path.read_bytes()
+    for file in sdk.rglob("*.py"):
+        if file.relative_to(sdk).parts[0] not in _UNUSED_SDK:
+            files[file.relative_to(sdk.parent).as_posix()] = file.read_bytes()
     return files
 
 

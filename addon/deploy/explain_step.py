@@ -15,14 +15,18 @@ from rulegen.explain.narrator import Narrator
 class ExplainStep:
     options: str
     fields: list[str]  # as the model names them
+    needed: list[str]  # those without which there is no score
 
     @classmethod
     def of(cls, model_file: Path, pack: str, site: Schema | None) -> "ExplainStep":
         model = Model.from_bytes(model_file.read_bytes())
         schema = model.briefing.schema if site is None else SITE_SCHEMA if site.base else site.name
         computed = {one.name for one in model.derived}
-        fields = [name for name in Narrator(model, b"").fields if name not in computed]
-        return cls(f"model={pack}" + (f" schema={schema}" if schema else ""), fields)
+        narrator = Narrator(model, b"")
+        fields = [name for name in narrator.fields if name not in computed]
+        lacking = narrator.explain_rows([{}])[0].missing_fields
+        needed = list(dict.fromkeys(feature.field for feature in model.features if feature.name in lacking))
+        return cls(f"model={pack}" + (f" schema={schema}" if schema else ""), fields, needed)
 
     def command(self, rule_id: str) -> str:
         return f'{EXPLAIN} {self.options} rule="{quote(rule_id, safe="")}"'

@@ -11,7 +11,7 @@ from addon.deploy.splunk_settings import EXPLAIN
 from addon.deploy.splunk_target import SplunkTarget
 from addon.splunk.models import MODEL
 from addon.splunk.shared_files import SharedFiles
-from connectors.errors import PermissionDenied, RejectedRequest
+from connectors.errors import PermissionDenied, RejectedRequest, Unreachable
 from connectors.splunk.saved_searches import has_command
 from rulegen.core.progress import Progress, silent
 
@@ -48,6 +48,8 @@ def reconcile_explained(
                         progress(f"Uploading {name}", None)
                         store.write(name, content)
                     uploads.append(name)
+        except Unreachable as error:  # going on would strip the searches that are explained now
+            raise Unreachable(f"{error} If its KV store is switched off, pass --no-explain.") from error
         except (PermissionDenied, RejectedRequest) as error:
             effect = "are explained by the model that is there" if has_model else "will not be explained"
             warnings.append(f"Alerts {effect}, as the KV store does not take this one: {error}")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from connectors.errors import RejectedRequest, wrong_product
+from connectors.errors import PermissionDenied, RejectedRequest, wrong_product
 from connectors.splunk.connection import Service, request
 from connectors.statuses import tolerating
 
@@ -87,8 +88,8 @@ def app_version(service: Service, app: str) -> str | None:
 
 
 def has_command(service: Service, app: str, name: str) -> bool:
-    """Whether the app's searches may use this custom command."""
-    with tolerating(404):
+    """Whether the app's searches may use this custom command, as far as this account is told."""
+    with tolerating(404), suppress(PermissionDenied):
         return (
             _text(_page(service, _path(app, "data/commands", name), {})["entry"][0]["content"].get("disabled")) != "1"
         )

@@ -4,8 +4,11 @@ import os
 import ssl
 
 import pytest
+import yaml
 
 from addon.app.build import build_app
+from rulegen.data.simulator import simulate
+from rulegen.learning.learn import learn
 from tests.addon.installed_app import VERSIONS, InstalledApp, interpreter
 from tests.addon.sites import KibanaSite, SplunkSite, stand_in
 from tests.sigma_examples import write_pack
@@ -77,3 +80,13 @@ def app(app_archive, tmp_path_factory):
 @pytest.fixture(params=VERSIONS)
 def python(request):
     return interpreter(request.param)
+
+
+@pytest.fixture(scope="session")
+def learned_pack(tmp_path_factory):
+    """From simulated Zeek flows, for a SIEM that has CIM's fields."""
+    folder = tmp_path_factory.mktemp("learned") / "flows"
+    learn(simulate(8000, 0), label="label", target="cim", out=folder, methods=["paths"], max_fpr=0.01)
+    manifest = folder / "pack.yml"
+    manifest.write_text(yaml.safe_dump({**yaml.safe_load(manifest.read_text()), "name": "flows"}))
+    return folder

@@ -27,7 +27,8 @@
       <title>Last sweep</title>
       <table>
         <search>
-          <query>| inputlookup rulegen_state</query>
+          <query>| inputlookup rulegen_state where _key="last_sweep" | eval _time=time
+| table _time model status noted pending error</query>
           <earliest>-1m</earliest>
           <latest>now</latest>
         </search>
