@@ -130,6 +130,11 @@ def fields(tokens, rows):
     return [{name: value for name, value in row.items() if stays(name)} for row in rows]
 
 
+def sort(tokens, rows):
+    most, name = int(tokens.take()), tokens.take()
+    return sorted(rows, key=lambda row: number(row[name]))[: most or None]
+
+
 def fieldsummary(tokens, rows):
     for word in ("maxvals", "="):
         tokens.expect(word)
@@ -177,6 +182,7 @@ COMMANDS = {
     "eval": assign,
     "bin": bin_times,
     "stats": stats,
+    "sort": sort,
     "fields": fields,
     "fieldsummary": fieldsummary,
 }
@@ -348,6 +354,7 @@ STRICT = {
     "match": pcre_search,
     "cidrmatch": in_network,
     "exact": number,
+    "abs": lambda value: abs(number(value)),
     "md5": lambda text: hashlib.md5(text.encode()).hexdigest(),
     "sha256": lambda text: hashlib.sha256(text.encode()).hexdigest(),
     "replace": lambda text, pattern, new: re.sub(pattern, new, text),

@@ -6,11 +6,13 @@ import json
 import re
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from addon.splunk.home import APP
 from addon.splunk.models import MODEL, RULES, load_event_schema, load_narrator, read_file
 from addon.splunk.shared_files import SharedFiles
+from connectors.errors import ConnectorError
 from connectors.splunk.connection import Service
 from connectors.splunk.kv_store import Collection
 from rulegen.core.errors import BadInput
@@ -65,4 +67,5 @@ def stored_annotator(
 def record_run(service: Service, model: str, counts: dict[str, int], pending: int, error: str | None) -> None:
     health = {"time": time.time(), "model": model, "status": "failed" if error else "ok", "error": error or ""}
     tally = {name.replace(" ", "_"): count for name, count in counts.items()}
-    state(service).put(LAST_RUN, {"noted": 0, **tally, "pending": pending, **health})
+    with suppress(ConnectorError):  # then the checkpoint could not be kept either, which the sweep reports
+        state(service).put(LAST_RUN, {"noted": 0, **tally, "pending": pending, **health})

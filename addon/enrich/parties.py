@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from addon.enrich.desk import Fields, Match
-from rulegen.core.schemas import Schema, map_field
+from rulegen.core.schemas import Schema
 
 _MEANINGS = ("client_address", "client_port", "server_address", "server_port")
 # Anything else is no address, and so event text never reaches a query.
@@ -29,8 +29,10 @@ class Parties:
 
 class PartyFields:
     def __init__(self, schemas: Sequence[Schema]) -> None:
+        known = [info for schema in schemas for info in schema.fields]
         self._names = [
-            list(dict.fromkeys(name for schema in schemas for name in _names(schema, meaning))) for meaning in _MEANINGS
+            list(dict.fromkeys(name for info in known if info.meaning == meaning for name in info.spellings))
+            for meaning in _MEANINGS
         ]
 
     def read(self, fields: Fields) -> Parties | None:
@@ -48,13 +50,6 @@ class PartyFields:
             [(names, value) for names, value in zip(self._names, values) if value]
             for values in (client + server, server + client)
         ]
-
-
-def _names(schema: Schema, meaning: str) -> list[str]:
-    known = [info for info in (schema.base or schema).fields if info.meaning == meaning]
-    if schema.base:
-        return [found.field for info in known if (found := map_field(info.name, schema.base, schema))]
-    return [name for info in known for name in info.spellings]
 
 
 def _only(value: object) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from splunklib.searchcommands import Configuration, GeneratingCommand, Option, validators
 
@@ -14,7 +13,6 @@ from addon.splunk.home import search_service
 from addon.splunk.logs import logger, pairs
 from connectors.errors import ConnectorError
 from rulegen.core.errors import RulegenError
-from rulegen.core.windows import parse_duration
 
 
 @Configuration(type="reporting")
@@ -30,15 +28,15 @@ class SweepCommand(GeneratingCommand):
         model, counts, pending = self.model or "", {}, 0
         try:
             model, annotator = configured(service, self.model, self.index, self.schema)
-            from addon.enrich.sweep import sweep
+            from addon.enrich.sweep import sweep  # these need NumPy, which is now known to load
+            from rulegen.core.windows import parse_duration
 
             since = time.time() - parse_duration(self.since) if self.since else None
             result = sweep(annotator, state(service), model, since, self.seconds)
             outcomes, counts, pending, failure = result.outcomes, result.counts, result.pending, result.failure
         except (RulegenError, ConnectorError) as error:
             outcomes, failure = [], str(error)
-        with suppress(ConnectorError):  # then the sweep has failed there too
-            record_run(service, model, counts, pending, failure)
+        record_run(service, model, counts, pending, failure)
         log.info(pairs(message="Swept", model=model, noted=counts.get("noted", 0), pending=pending))
         if failure:
             log.error(pairs(message=failure, model=model))
