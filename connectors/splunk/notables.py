@@ -91,7 +91,7 @@ def _notables(service: Service, search: str, since: float | None = None) -> list
         time, indexed, id = row.pop(_TIME), float(row.pop(_INDEXED)), row.get("event_id")
         if isinstance(id, str):
             found[id] = Notable(id, time, indexed, {name: row[name] for name in row if is_event_field(name)})
-    return sorted(reversed(found.values()), key=lambda notable: notable.indexed)
+    return sorted(found.values(), key=lambda notable: (notable.indexed, notable.id))
 
 
 def _quoted(id: str) -> str:
