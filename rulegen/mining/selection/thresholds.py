@@ -9,7 +9,6 @@ import numpy as np
 from rulegen.mining.candidates import Bound
 from rulegen.mining.selection.tally import Tally, Tests
 
-
 WARY_REACH = (0.01, 0.1)  # beyond the last attack, as shares of its value
 WARY_LOSS = 0.002  # of a rule's attacks, for the sake of a round number
 
