@@ -14,7 +14,7 @@ from rulegen.core.errors import BadInput
 from rulegen.core.printable import printable
 from rulegen.rules.file_swap import is_inside, swap_files, undo_unfinished_swap
 from rulegen.rules.plain_yaml import yaml_text
-from rulegen.rules.rule_files import PACK_FORMAT
+from rulegen.rules.rule_files import PACK_FORMAT, one_mapping, pipeline_names
 from rulegen.rules.sigma_yaml import read_documents
 from rulegen.rules.techniques import TECHNIQUES_FILE
 from rulegen.rules.write import WrittenRule
@@ -65,7 +65,8 @@ def write_pack(
     try:
         update = _Update(_OldPack(folder))
         update.add_rules({name: content for name, content in contents.items() if _is_rule(name)})
-        for name, content in {**contents, _PIPELINE: _pipeline(source_names)}.items():
+        pipeline = _pipeline({**update.old.names_in_use(), **source_names})
+        for name, content in {**contents, _PIPELINE: pipeline}.items():
             if not _is_rule(name):
                 update.add_file(name, content)
         update.finish(manifest)
@@ -99,6 +100,15 @@ class _OldPack:
         if content is not None and name == _MANIFEST:
             content = content.removesuffix(_listing(self.hashes))
         return content is not None and self.hashes.get(name) != _digest(content)
+
+    def names_in_use(self) -> dict[str, str]:
+        """The pipeline's entries that a person's rules and filters need, whatever is learned now."""
+        if self.read(_PIPELINE) is None or self.is_own(_PIPELINE):
+            return {}
+        kept = [*(self.folder / name for name in self.rules if self.is_own(name)), *self.folder.glob("filters/**/*")]
+        text = b"\n".join(file.read_bytes() for file in kept if file.is_file())
+        names = pipeline_names(one_mapping(self.folder / _PIPELINE))
+        return {plain: source for plain, source in names.items() if plain.encode() in text}
 
     def place(self, rules: Mapping[str, bytes]) -> dict[str, tuple[str, bytes]]:
         """For each new rule, its file and its content. One that is here already stays where it is."""

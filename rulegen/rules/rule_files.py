@@ -95,7 +95,7 @@ def _read_pack(folder: Path) -> PackFacts:
         derived = derived_fields(settings.get("derived"))
         grouping = _grouping(settings.get("settings"))
         path = folder / "pipeline.yml"
-        source_names = _source_names(one_mapping(path)) if path.exists() else {}
+        source_names = pipeline_names(one_mapping(path)) if path.exists() else {}
         return PackFacts(settings.get("schema"), source_names, derived, *grouping)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
@@ -114,7 +114,7 @@ def one_mapping(path: Path) -> Mapping[str, Any]:
     return documents[0]
 
 
-def _source_names(pipeline: Mapping[str, Any]) -> dict[str, str]:
+def pipeline_names(pipeline: Mapping[str, Any]) -> dict[str, str]:
     names: dict[str, str] = {}
     for step in pipeline.get("transformations") or []:
         plain = isinstance(step, Mapping) and step.get("type") == "field_name_mapping"

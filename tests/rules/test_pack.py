@@ -211,3 +211,13 @@ def test_a_pack_keeps_its_name_when_it_is_learned_again(tmp_path):
     write(tmp_path / "one", 4)
     write(tmp_path / "other", 4)
     assert name(tmp_path / "one") == first != name(tmp_path / "other")
+
+
+@pytest.mark.parametrize("kept", [True, False])
+def test_a_kept_rule_keeps_its_field_in_the_pipeline(kept, tmp_path):
+    write(tmp_path, 1)
+    if kept:
+        edit(tmp_path / "rules/ddos_1.yml", "experimental", "stable")
+    for _ in range(2):
+        write_pack(tmp_path, manifest={"schema": None}, source_names={"a": "a"}, files={})
+    assert ("Flow Bytes/s" in (tmp_path / "pipeline.yml").read_text()) == kept
