@@ -19,7 +19,13 @@ from rulegen.data.options import ReadOptions
 @click.option("--benign", metavar="VALUE", multiple=True, help="A label that means benign. May be repeated.")
 @click.option("--weight", metavar="FIELD", help="The field that says how many cases each row stands for.")
 @click.option("--incidents", metavar="FILE", help="In place of labels: a table of entity, start, end and name.")
-@click.option("--by", metavar="FIELD", multiple=True, help="The entity of alerts and windows. May be repeated.")
+@click.option(
+    "--by",
+    metavar="FIELD",
+    multiple=True,
+    callback=options.comma_lists,
+    help="The entity of alerts and windows. May be repeated.",
+)
 @click.option("--window", metavar="SPAN", help="Make each entity's windows of this length the cases, such as 10m.")
 @click.option("--suppress", metavar="SPAN", help="How long an alert silences its rule and entity. [default: 1h]")
 @click.option("--hits", metavar="FILE", help="Write the events that are hit: .csv, .tsv, .jsonl or .parquet.")
@@ -39,7 +45,7 @@ def command(
     benign: tuple[str, ...],
     weight: str | None,
     incidents: str | None,
-    by: tuple[str, ...],
+    by: list[str],
     window: str | None,
     suppress: str | None,
     hits: str | None,

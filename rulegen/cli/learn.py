@@ -8,17 +8,13 @@ import click
 
 from rulegen.cli.detector_options import detector_options
 from rulegen.cli.exit_codes import FAILED_GATE
-from rulegen.cli.options import read_options
+from rulegen.cli.options import comma_lists, read_options
 from rulegen.cli.progress import progress_bars
 from rulegen.learning.settings import METHOD_NAMES, SEARCH, Settings
 
 if TYPE_CHECKING:
     from rulegen.data.options import ReadOptions
     from rulegen.report.document import LearnReport
-
-
-def _comma_lists(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    return [item.strip() for value in values for item in value.split(",") if item.strip()]
 
 
 @click.command("learn", short_help="Learn a pack of Sigma rules from labelled events.")
@@ -45,7 +41,7 @@ def _comma_lists(context: click.Context, parameter: click.Parameter, values: tup
 )
 @click.option("--max-alerts-per-day", type=float, help="A further budget: false alerts a day, for the whole pack.")
 @click.option("--suppress", default=Settings.suppress, show_default=True, help="How long an alert silences its entity.")
-@click.option("--by", multiple=True, callback=_comma_lists, metavar="FIELD", help="The entity, such as the host.")
+@click.option("--by", multiple=True, callback=comma_lists, metavar="FIELD", help="The entity, such as the host.")
 @click.option("--window", metavar="SPAN", help="Learn counts of each entity's events in spans such as 5m.")
 @click.option("--item", metavar="FIELD", help="With --window: learn which of this field's values occur together.")
 @click.option("--max-conditions", default=Settings.max_conditions, show_default=True, help="For the whole pack.")
@@ -53,7 +49,7 @@ def _comma_lists(context: click.Context, parameter: click.Parameter, values: tup
     "--method",
     "methods",
     multiple=True,
-    callback=_comma_lists,
+    callback=comma_lists,
     metavar="NAME",
     help=f"Who proposes rules: {', '.join(METHOD_NAMES)}; or {SEARCH} for none of them. [default: all]",
 )
@@ -99,14 +95,17 @@ def command(
             progress=progress,
             **settings,
         )
-    return show(result.report, settings["out"], as_json)
+    return show(result.report, settings["out"], as_json, settings["target"])
 
 
-def show(report: LearnReport, pack: str, as_json: bool) -> int:
+def show(report: LearnReport, pack: str, as_json: bool, target: str | None = None) -> int:
     """Prints the report, and returns the exit code."""
     import json
 
     from rulegen.report import learn_json, learn_text
 
-    click.echo(json.dumps(learn_json.as_dict(report), indent=2) if as_json else learn_text.summary(report, pack))
+    if as_json:
+        click.echo(json.dumps(learn_json.as_dict(report), indent=2))
+    else:
+        click.echo(learn_text.summary(report, pack, target))
     return FAILED_GATE if report.budget.status == "exceeded" else 0

@@ -21,6 +21,10 @@ _FLAGS = (
 )
 
 
+def comma_lists(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
 def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the reading flags to a command, which gets them as the one keyword `read_options`."""
 

@@ -101,6 +101,11 @@ def siem_addresses(data: Data) -> tuple[list[str], int]:
     return addresses, len(_each(data)) - len(addresses)
 
 
+def files_of(data: Data) -> set[Path]:
+    paths = (one for one in _each(data) if isinstance(one, str | os.PathLike) and not _is_siem(one) and one != "-")
+    return {file.resolve() for path in paths for file in files_in(Path(path))}
+
+
 def _each(data: Data) -> Sequence[_One]:
     return data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
 

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
+from rulegen.data.labels import find_field
 from rulegen.data.options import DEFAULTS
 from rulegen.data.read import Data, ReadOptions
 from rulegen.learning.captures.learn import learn_from_captures
@@ -67,7 +69,7 @@ def learn(
     takes a scikit-learn estimator or a function. Nothing is written unless all steps succeed.
     """
     settings = Settings(
-        label=label,
+        label=None if label is None else str(label),  # a DataFrame may number its columns
         benign=_several(benign),
         weight=weight,
         use=_several(use),
@@ -116,6 +118,9 @@ def learn(
             options=options,
             progress=progress,
         )
+        # Whoever reads the pack needs the entity as the data spells it.
+        by = tuple(find_field(dataset.events.table, field, "--by") for field in settings.by)
+        run = replace(run, settings=replace(settings, by=by))
         mined = mine(dataset, settings, progress)
         report, rules = report_on(dataset, mined, [learned_rule(rule, dataset) for rule in mined.selection.rules], run)
     result = LearnResult(with_fidelity(report) if labels else report, rules, stored_model(dataset, mined, rules, seed))

@@ -9,7 +9,7 @@ from rulegen.core.features import feature_matrix
 from rulegen.core.names import plain_names
 from rulegen.core.progress import Progress, silent
 from rulegen.core.schemas import map_field, name_key, recognise
-from rulegen.core.table import Table
+from rulegen.core.table import Lists, Table
 from rulegen.core.windows import key_codes
 from rulegen.data.cases import BENIGN, UNLABELLED, Cases
 from rulegen.data.derive import related_pairs
@@ -19,7 +19,7 @@ from rulegen.data.guard import FieldChoice, choose_fields
 from rulegen.data.labels import find_field
 from rulegen.data.options import DEFAULTS
 from rulegen.data.profiles import load_target
-from rulegen.data.read import Data, Events, ReadOptions, read_events
+from rulegen.data.read import Data, Events, ReadOptions, files_of, read_events
 from rulegen.data.split import contradictions, row_keys, split
 from rulegen.data.text_features import with_text_features
 from rulegen.learning.count_view import CountView, countable_fields
@@ -33,6 +33,7 @@ from rulegen.mining.candidates import MAX_TESTS
 from rulegen.mining.counters import DEPTH
 
 MAX_BACKGROUND_ROWS = 200_000
+_UNSEEN = "Figures need rows that learning never saw: give --test other events, or leave it out to hold some out."
 
 
 def prepare(
@@ -47,6 +48,8 @@ def prepare(
     progress: Progress = silent,
 ) -> Dataset:
     labels = labels or (FieldLabels(settings) if incidents is None else IncidentLabels(incidents, settings, options))
+    if test is not None and (shared := files_of(data) & files_of(test)):
+        raise BadInput(f"{min(shared).name} is in both DATA and --test. {_UNSEEN}")
     options = replace(options, verbatim=(*options.verbatim, labels.field))
     return _Preparation(data, settings, labels, options, progress).dataset(test, background)
 
@@ -86,6 +89,11 @@ class _Preparation:
         fields, view = self._view(sample)
         if test is not None:
             _require_fields(held_out, fields, "--test")
+            if lacking := self._usual_fields_lacking(held_out, fields):
+                raise BadInput(
+                    f"The --test data lacks {lacking}, which most training events have, so a rule on that would look "
+                    "quiet without being tested. Give it events in the same format, or use --ignore."
+                )
         events_view = view.events if isinstance(view, CountView) else view
         return Dataset(
             events=self.events,
@@ -181,6 +189,8 @@ class _Preparation:
 
     def _given_split(self, whole: Part, test: Data) -> tuple[Part, Part, str]:
         events = read_events(test, options=self.options)
+        if events.fingerprint == self.events.fingerprint:
+            raise BadInput(f"The --test data is the training data. {_UNSEEN}")
         self.notes += events.notes
         train, held_out = labelled(whole), labelled(self._rows(self._in_focus(self._events(events), "test data")))
         # The test data may bring classes of its own.
@@ -207,6 +217,8 @@ class _Preparation:
             item = self._rule_field(settings.item, "--item")
             if item in self.by or item in self.labels.barred:
                 raise BadInput(f"--item {item} is the entity. Give it the field that says what happened.")
+            if isinstance(train.events.table.columns[item], Lists):
+                self.notes.append(f"{item} holds lists, which ES|QL treats as missing. Compile these rules to SPL.")
             named[self.plain[item]] = item
             left_out = {name: "not the --item" for name in self.plain if name not in named.values()}
             return FieldChoice((), named, left_out, []), ItemView.of(train, self.plain[item], by, settings.seconds)
@@ -224,9 +236,19 @@ class _Preparation:
         fields = replace(fields, source_names=fields.source_names | named | counted, notes=[])
         return fields, CountView.of(train, view, list(counted), by, settings.seconds, settings.seed)
 
+    def _usual_fields_lacking(self, part: Part, fields: FieldChoice) -> str:
+        training = self.events.arrow
+        return ", ".join(
+            repr(source)
+            for name, source in fields.source_names.items()
+            if part.events.table.get(name) is None and 2 * training[source].null_count < training.num_rows
+        )
+
     def _background(self, data: Data, fields: FieldChoice) -> Part:
         part = self._rows(self._events(read_events(data, options=self.options), has_labels=False))
         _require_fields(part, fields, "--background")
+        if lacking := self._usual_fields_lacking(part, fields):
+            self.notes.append(f"The --background data lacks {lacking}, so it cannot show that a rule on that is noisy.")
         return part.take(
             np.sort(np.random.default_rng(self.settings.seed).permutation(part.rows)[:MAX_BACKGROUND_ROWS])
         )

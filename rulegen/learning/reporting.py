@@ -18,6 +18,7 @@ from rulegen.learning.settings import Settings
 from rulegen.report.document import DataFindings, LearnReport
 from rulegen.rules.load import RuleSet, parse_rules
 from rulegen.rules.pack import settle_rules
+from rulegen.rules.rule_files import PackFacts
 from rulegen.rules.techniques import Techniques
 from rulegen.rules.write import LearnedRule, WrittenRule, write_rules
 
@@ -48,7 +49,10 @@ def report_on(dataset: Dataset, mined: Mined, learned: list[LearnedRule], run: R
     selection, settings = mined.selection, run.settings
     written = run.written(learned, dataset)
     written = settle_rules(run.pack, written) if run.pack else written
-    rules = replace(parse_rules(rule.text for rule in written), by=tuple(settings.by), window=settings.seconds or None)
+    renamed = {plain: source for plain, source in dataset.fields.source_names.items() if plain != source}
+    pack = PackFacts(dataset.schema.name if dataset.schema else None, renamed)
+    rules = parse_rules((rule.text for rule in written), pack=pack)
+    rules = replace(rules, by=tuple(settings.by), window=settings.seconds or None)
     measured = Measured(dataset, rules)
     alerts = measured.alerts(settings.suppress_seconds)
     background: Sequence[float | None] = [None] * len(written)

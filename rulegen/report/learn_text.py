@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import textwrap
 
 from rulegen.core.printable import printable
@@ -17,22 +18,20 @@ _NAMES_SHOWN = 10
 _LEADS_SHOWN = 8
 
 
-def summary(report: LearnReport, pack: str | None) -> str:
+def summary(report: LearnReport, pack: str | None, target: str | None = None) -> str:
+    """`target` is --for as typed, since the report keeps only a profile's file name."""
     rules = _shortlist(report.shortlist) if report.shortlist else _rules(report)
     sections = [_heading(report), rules, _verdict(report), _weak_classes(report), _remarks(report)]
     if pack is not None:
-        sections.append(_next_steps(report, pack))
+        sections.append(_next_steps(report, pack, target or report.settings.get("for")))
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
 
 def _heading(report: LearnReport) -> list[str]:
     data = report.data
     kind = f"{'synthetic ' if data.synthetic else ''}{data.schema + ' ' if data.schema else ''}{data.unit}"
-    return _wrapped(
-        f"Learned {pack_size(report)} from {counted(data.training_rows, kind)}, "
-        f"and tested on {count(data.test_rows)} others. {data.split}",
-        indent="",
-    )
+    tested = f", and tested on {count(data.test_rows)} others" if data.test_rows else ""
+    return _wrapped(f"Learned {pack_size(report)} from {counted(data.training_rows, kind)}{tested}. {data.split}", "")
 
 
 def _rules(report: LearnReport) -> list[str]:
@@ -80,7 +79,7 @@ def _verdict(report: LearnReport) -> list[str]:
     ]
     return [
         *(counts if overall.tp + overall.fn or not report.shortlist else []),
-        *_wrapped(f"{budget_heading(report.budget)}. {budget_reason(report.budget, report.data.unit)}"),
+        *_wrapped(f"{budget_heading(report.budget)}. {budget_reason(report)}"),
         *(_wrapped(" ".join(alert_lines(report.alerts))) if report.alerts else []),
         *([f"{daily}."] if (daily := alert_budget(report.budget)) else []),
     ]
@@ -114,10 +113,9 @@ def _remarks(report: LearnReport) -> list[str]:
     return lines + [line for remark in remarks for line in _wrapped(remark)]
 
 
-def _next_steps(report: LearnReport, pack: str) -> list[str]:
+def _next_steps(report: LearnReport, pack: str, target: str | None) -> list[str]:
     folder = shlex.quote(os.path.join(os.curdir, pack) if pack.startswith("-") else pack)
-    target = report.settings.get("for")
-    compiling = {"cim": "spl --schema cim", "ecs": "esql --schema ecs"}.get(str(target), "spl")
+    compiling = ("esql" if target == "ecs" else "spl") + (f" --schema {shlex.quote(target)}" if target else "")
     cautioned = sum(bool(rule.cautions) for rule in report.rules)
     cautions = f" (it has cautions on {counted(cautioned, 'rule')})" if cautioned else ""
     return [
@@ -128,6 +126,7 @@ def _next_steps(report: LearnReport, pack: str) -> list[str]:
 
 
 def _wrapped(text: str, indent: str = "  ") -> list[str]:
+    width = min(_WIDTH, shutil.get_terminal_size((_WIDTH, 0)).columns)
     return textwrap.wrap(
-        printable(text), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        printable(text), width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )

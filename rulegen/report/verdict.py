@@ -26,7 +26,8 @@ def budget_state(budget: BudgetFindings) -> str:
     return "lifted" if budget.max_fpr >= 1 else budget.fpr_status
 
 
-def budget_reason(budget: BudgetFindings, unit: str) -> str:
+def budget_reason(report: LearnReport) -> str:
+    budget, unit = report.budget, report.data.unit
     if budget.fpr is None:
         seen = f"No benign {unit} was left to test on, so the false-positive rate is unmeasured."
     else:
@@ -39,9 +40,8 @@ def budget_reason(budget: BudgetFindings, unit: str) -> str:
     if state != "unverified":
         return seen
     if budget.rows_needed is not None:
-        return (
-            f"{seen} Verifying it takes about {count(budget.rows_needed)} benign test {unit}s; give more with --test."
-        )
+        more = "more --baseline files" if report.shortlist else "more with --test"
+        return f"{seen} Verifying it takes about {count(budget.rows_needed)} benign test {unit}s; give {more}."
     if budget.max_fpr == 0:
         return f"{seen} No number of {unit}s can verify a budget of zero."
     return f"{seen} The rate seen is not under the budget, so more {unit}s like these would not verify it."

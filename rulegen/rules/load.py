@@ -12,7 +12,7 @@ from rulegen.core.printable import printable
 from rulegen.rules.correlation_section import parse_correlation, references
 from rulegen.rules.detection import parse_detection
 from rulegen.rules.rule import Refusal, Rule, RuleSet, either, refusal_message
-from rulegen.rules.rule_files import RuleText, derived_fields, read_rule_files
+from rulegen.rules.rule_files import PackFacts, RuleText, derived_fields, read_rule_files
 from rulegen.rules.sigma_yaml import read_documents
 
 __all__ = ["Rule", "RulePaths", "RuleSet", "as_rule_set", "load_rules", "parse_rules"]
@@ -30,9 +30,10 @@ def load_rules(paths: RulePaths, *, skip_unsupported: bool = False) -> RuleSet:
     return rules
 
 
-def parse_rules(texts: Iterable[str], *, skip_unsupported: bool = False) -> RuleSet:
+def parse_rules(texts: Iterable[str], *, pack: PackFacts | None = None, skip_unsupported: bool = False) -> RuleSet:
     """Rules and filters from YAML texts."""
-    return _Loader(RuleText(f"text {number}", text) for number, text in enumerate(texts, 1)).rule_set(skip_unsupported)
+    files = (RuleText(f"text {number}", text, pack=pack or PackFacts()) for number, text in enumerate(texts, 1))
+    return _Loader(files).rule_set(skip_unsupported)
 
 
 def as_rule_set(rules: RuleSet | RulePaths, skip_unsupported: bool) -> RuleSet:

@@ -198,3 +198,9 @@ def test_lsass_dumping_in_the_otrf_captures():
     assert hits(result.rules, otrf / "techniques/psh_lsass_memory_dump_comsvcs.zip") > 0
     assert hits(result.rules, others) == 0
     assert any("different hosts" in warning for warning in result.report.warnings)
+
+
+def test_the_way_to_verify_is_one_that_captures_have(focused):
+    _, pack = focused
+    page = (pack / "report.html").read_text()
+    assert "give more --baseline files" in page and "with --test" not in page

@@ -137,7 +137,7 @@ def test_a_rule_that_hits_the_background_is_flagged(flows):
 
 def test_weights_count_in_the_figures(flows):
     weighted = flows[:4000].assign(events=10)
-    overall = learn(weighted, label="label", weight="events", test=weighted, max_fpr=1).report.overall
+    overall = learn(weighted, label="label", weight="events", test=weighted[::-1], max_fpr=1).report.overall
     assert overall.tp + overall.fp + overall.fn + overall.tn == 40_000
 
 

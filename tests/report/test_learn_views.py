@@ -173,3 +173,9 @@ def test_the_curve_has_a_line_for_no_errors():
     lines = {label: y for y, label in chart.y_ticks}
     assert chart.training == [(0, lines["10%"]), (charts.CURVE_WIDTH, lines["0%"])]
     assert chart.test[1][1] == lines["1%"]
+
+
+def test_the_summary_wraps_to_a_narrow_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    verdict = summary(example(), None).partition("False-positive budget")[2].partition("\n\n")[0]
+    assert 40 < max(map(len, verdict.splitlines())) <= 60
