@@ -135,16 +135,7 @@ def _target(siem: Siem, schedule: Schedule, enterprise_security: int | None) -> 
         assert isinstance(siem, SplunkSiem)
         return SplunkTarget(siem.service, schedule, profile.app, enterprise_security)
     from addon.deploy.kibana_target import KibanaTarget
-    from connectors.elastic.kibana import Kibana
+    from rulegen.siem.elastic import ElasticSiem
 
-    kibana = Kibana(
-        str(profile.kibana_url),
-        space=profile.space,
-        api_key=profile.secret("api_key"),
-        user=profile.user,
-        password=profile.secret("password"),
-        ca_file=profile.ca_file,
-        timeout=profile.timeout,
-        retries=profile.retries,
-    )
-    return KibanaTarget(kibana, schedule)
+    assert isinstance(siem, ElasticSiem)
+    return KibanaTarget(siem.kibana(str(profile.kibana_url)), schedule)

@@ -1,38 +1,28 @@
 """A verified connection through either maker's client, behind one way to send a request."""
 
-import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 from urllib.parse import quote
 
 import orjson
 
+from connectors.elastic.server import Server
 from connectors.errors import network_error, status_error, wrong_product
-from connectors.retry import RETRIES, TIMEOUT, retried
+from connectors.retry import retried
 
 KEEP_ALIVE = "10m"  # of a point in time, from each page to the next
 
 
-class Cluster(ABC):
+@dataclass(eq=False)
+class Cluster(Server, ABC):
     """`client` is the maker's own. It does not retry, since only the caller knows what is safe to repeat."""
 
     product: ClassVar[str]
 
-    def __init__(
-        self,
-        url: str,
-        *,
-        api_key: str | None = None,
-        user: str | None = None,
-        password: str | None = None,
-        ca_file: str | None = None,
-        timeout: float = TIMEOUT,
-        retries: int = RETRIES,
-    ) -> None:
-        self.url, self.retries = url, retries
-        tls = {"ssl_context": ssl.create_default_context(cafile=ca_file)} if url.startswith("https:") else {}
-        self.client = self._client(api_key, (user, password) if user and password else None, timeout, tls)
+    def __post_init__(self) -> None:
+        self.client = self._client()
 
     def request(
         self, method: str, path: str, params: Mapping[str, str] | None = None, body: Any = None, repeatable: bool = True
@@ -51,7 +41,7 @@ class Cluster(ABC):
     def close_point_in_time(self, point: str) -> None: ...
 
     @abstractmethod
-    def _client(self, api_key: str | None, login: tuple[str, str] | None, timeout: float, tls: Any) -> Any: ...
+    def _client(self) -> Any: ...
 
     @abstractmethod
     def _send(self, method: str, path: str, params: Mapping[str, str] | None, body: Any) -> Any: ...
@@ -67,7 +57,7 @@ class Elasticsearch(Cluster):
     def close_point_in_time(self, point: str) -> None:
         self.request("DELETE", "/_pit", body={"id": point}, repeatable=False)
 
-    def _client(self, api_key: str | None, login: tuple[str, str] | None, timeout: float, tls: Any) -> Any:
+    def _client(self) -> Any:
         import elasticsearch
         from elastic_transport.client_utils import url_to_node_config
 
@@ -77,12 +67,12 @@ class Elasticsearch(Cluster):
 
         return elasticsearch.Elasticsearch(
             [url_to_node_config(self.url, use_default_ports_for_scheme=True)],
-            api_key=api_key,
-            basic_auth=login,
-            request_timeout=timeout,
+            api_key=self.api_key,
+            basic_auth=self._login(),
+            request_timeout=self.timeout,
             max_retries=0,
             serializer=FastJson(),
-            **tls,
+            **self._tls(),
         )
 
     def _send(self, method: str, path: str, params: Mapping[str, str] | None, body: Any) -> Any:
@@ -114,7 +104,7 @@ class OpenSearch(Cluster):
     def close_point_in_time(self, point: str) -> None:
         self.request("DELETE", "/_search/point_in_time", body={"pit_id": [point]}, repeatable=False)
 
-    def _client(self, api_key: str | None, login: tuple[str, str] | None, timeout: float, tls: Any) -> Any:
+    def _client(self) -> Any:
         import opensearchpy
 
         class FastJson(opensearchpy.JSONSerializer):
@@ -123,13 +113,13 @@ class OpenSearch(Cluster):
 
         return opensearchpy.OpenSearch(
             self.url,
-            http_auth=login,
-            headers={"authorization": f"ApiKey {api_key}"} if api_key else None,
-            timeout=timeout,
+            http_auth=self._login(),
+            headers={"authorization": f"ApiKey {self.api_key}"} if self.api_key else None,
+            timeout=self.timeout,
             max_retries=0,
             pool_maxsize=10,
             serializer=FastJson(),
-            **tls,
+            **self._tls(),
         )
 
     def _send(self, method: str, path: str, params: Mapping[str, str] | None, body: Any) -> Any:

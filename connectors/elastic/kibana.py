@@ -1,43 +1,36 @@
 """Kibana's API, in one space, and its detection rules."""
 
 import base64
-import ssl
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import orjson
 import urllib3
 
+from connectors.elastic.server import Server
 from connectors.errors import PartialResult, network_error, status_error, wrong_product
-from connectors.retry import RETRIES, TIMEOUT, retried
+from connectors.retry import retried
 from connectors.statuses import tolerating
 
 _RULES = "/api/detection_engine/rules"
 _PAGE = 500
 
 
-class Kibana:
-    def __init__(
-        self,
-        url: str,
-        *,
-        space: str | None = None,
-        api_key: str | None = None,
-        user: str | None = None,
-        password: str | None = None,
-        ca_file: str | None = None,
-        timeout: float = TIMEOUT,
-        retries: int = RETRIES,
-    ) -> None:
-        self.url = url if space in (None, "default") else f"{url}/s/{quote(str(space), safe='')}"
-        self.retries = retries
+@dataclass(eq=False, kw_only=True)
+class Kibana(Server):
+    space: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.space not in (None, "default"):
+            self.url += f"/s/{quote(str(self.space), safe='')}"
         headers = {"kbn-xsrf": "true", "Content-Type": "application/json", "elastic-api-version": "2023-10-31"}
-        if api_key or password:
-            login = base64.b64encode(f"{user}:{password}".encode()).decode()
-            headers["Authorization"] = f"ApiKey {api_key}" if api_key else f"Basic {login}"
-        context = ssl.create_default_context(cafile=ca_file)
-        self._http = urllib3.PoolManager(headers=headers, timeout=timeout, retries=False, ssl_context=context)
+        if self.api_key:
+            headers["Authorization"] = f"ApiKey {self.api_key}"
+        elif login := self._login():
+            headers["Authorization"] = f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
+        self._http = urllib3.PoolManager(headers=headers, timeout=self.timeout, retries=False, **self._tls())
 
     def request(
         self, method: str, path: str, params: Mapping[str, Any] | None = None, body: Any = None, repeatable: bool = True
