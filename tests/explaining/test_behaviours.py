@@ -32,6 +32,12 @@ def named(event):
     ("behaviour", "event"),
     [
         ("port-scan", f"{ZEEK} id.resp_p=23 orig_ip_bytes=40"),
+        ("port-scan", f"{ZEEK} id.resp_p=40000 orig_ip_bytes=40"),
+        (
+            None,
+            "id.orig_h=a proto=tcp id.resp_p=40000 orig_pkts=1 orig_ip_bytes=40 resp_pkts=0 conn_state=OTH",
+        ),  # an ACK
+        (None, "srcaddr=a dstaddr=b dstport=40000 protocol=6 packets=1 bytes=40"),  # or a closed port's reset
         ("syn-flood", f"{ZEEK} id.resp_p=80 orig_ip_bytes=40"),
         (None, f"{ZEEK} id.resp_p=443 orig_ip_bytes=60"),  # any client whose web server is down
         (None, f"{ZEEK} id.resp_p=6667 orig_ip_bytes=60"),  # or a bot whose controller is
