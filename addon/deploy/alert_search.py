@@ -11,9 +11,12 @@ from rulegen.rules.rule import Rule
 
 
 class AlertSearch(SplBackend):
-    def __init__(self, rule: Rule, pack: str, indices: Sequence[str], entity: Sequence[str]) -> None:
+    def __init__(
+        self, rule: Rule, pack: str, indices: Sequence[str], entity: Sequence[str], other_names: Sequence[str] = ()
+    ) -> None:
+        """`other_names` are those that an entity of one field may have in an event."""
         super().__init__(indices)
-        self.rule, self.entity = rule, entity
+        self.rule, self.entity, self.other_names = rule, entity, other_names
         # A rule's id changes with its logic, so the pack's macro is the one that outlives learning again.
         prefix = f"rulegen_{re.sub(r'[^a-z0-9]', '_', pack)}"
         self.macros = [f"{prefix}_filter", f"{prefix}_{digest([pack, rule.id])}_filter"]
@@ -50,10 +53,10 @@ class AlertSearch(SplBackend):
 
     def _events(self) -> str:
         """`stats` would drop the hits that lack their entity."""
-        assigned = [
-            f'{self.where.target(name)}=coalesce(lower({self.where.escape_and_quote_field(name)}), "-")'
-            for name in self.entity
-        ]
+        assigned = []
+        for name in self.entity:
+            values = (f"lower({self.where.escape_and_quote_field(one)})" for one in (name, *self.other_names))
+            assigned.append(f'{self.where.target(name)}=coalesce({", ".join(values)}, "-")')
         return self.query(self.rule) + (f" | eval {', '.join(assigned)}" if assigned else "")
 
     def _key(self) -> str:

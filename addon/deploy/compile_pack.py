@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from addon.deploy.field_checks import FieldChecks, Learned
 from addon.deploy.kibana_settings import MOST_GROUP_FIELDS
 from connectors.facts import FieldFacts
 from rulegen.core.errors import BadInput, Unsupported
+from rulegen.core.names import plain_name
 from rulegen.core.schemas import FieldMapping, Schema
 from rulegen.core.wording import shortened
 from rulegen.data.profiles import load_target
@@ -71,8 +72,12 @@ def compile_pack(
 
     drafts = compile_each(rules.rules, None)
     if inspect and drafts:
-        facts = inspect(list(dict.fromkeys(field for draft in drafts for field in draft.to_inspect)))
-        drafts = compile_each([draft.source for draft in drafts], facts)
+        names = [field for draft in drafts for field in draft.to_inspect]
+        may_be_plain = siem == "splunk" and target is None
+        facts = inspect(list(dict.fromkeys([*names, *(map(plain_name, names) if may_be_plain else ())])))
+        drafts = compile_each(
+            [_as_extracted(one.source, facts) if may_be_plain else one.source for one in drafts], facts
+        )
     return {
         "name": own_name,
         "name_is_guess": not (name or manifest.get("name")),
@@ -82,6 +87,16 @@ def compile_pack(
         "refused": refused,
         "warnings": list(dict.fromkeys([*warnings, *(one for draft in drafts for one in draft.warnings)])),
     }
+
+
+def _as_extracted(rule: Rule, facts: Mapping[str, FieldFacts]) -> Rule:
+    """Splunk extracts `Flow Bytes/s` as `Flow_Bytes_s` unless it is told not to, and that is the rule's own name."""
+    renamed = [
+        (name, part.source_names[name]) for part in rule.parts for name in part.fields if name in part.source_names
+    ]
+    if renamed and all(name in facts and facts[name].present and not facts[old].present for name, old in renamed):
+        return rule.with_parts([replace(part, source_names={}) for part in rule.parts])
+    return rule
 
 
 def pack_name(path: Path, given: str | None, manifest: Mapping[str, Any]) -> str:
@@ -123,7 +138,7 @@ class _Site:
         shown = [*entity, *rule.fields, *(one.name for one in rule.derived)]
         drilldown, macros = "", []
         if self.siem == "splunk":
-            search = AlertSearch(rule, self.pack, self.indices, entity)
+            search = AlertSearch(rule, self.pack, self.indices, entity, [] if self.by else _other_names(entity, schema))
             context = [*_named(schema, "server_address")[:1], *learned]
             context += self._explained_from(self.explain, first, warnings) if self.explain else []
             shown = list(dict.fromkeys([*shown, *(name for name in context if re.fullmatch(r"[\w./ -]+", name))]))
@@ -226,7 +241,14 @@ class _Site:
 
 
 def _named(schema: Schema | None, meaning: str) -> list[str]:
-    return [name for info in (schema.fields if schema else ()) if info.meaning == meaning for name in info.spellings]
+    names = [name for info in (schema.fields if schema else ()) if info.meaning == meaning for name in info.spellings]
+    return list(dict.fromkeys([*names, *map(plain_name, names)]))
+
+
+def _other_names(entity: Sequence[str], schema: Schema | None) -> list[str]:
+    """Unchecked, the entity's name is a guess, and a wrong one would throttle all attackers as one."""
+    info = schema.field(entity[0]) if schema and len(entity) == 1 else None
+    return [name for name in _named(schema, info.meaning) if name not in entity] if info and info.meaning else []
 
 
 def _entity_type(entity: Sequence[str], schema: Schema | None) -> str:

@@ -62,7 +62,7 @@ def rule_envelope(rule: CompiledRule, pack: CompiledPack, schedule: Schedule) ->
         settings["alert_suppression"] = {
             "group_by": groups,
             "duration": {"value": max(schedule.suppress, period + _OVERLAP), "unit": "s"},
-            "missing_fields_strategy": "suppress",
+            "missing_fields_strategy": "doNotSuppress",  # else all hits that lack the entity would be one alert
         }
     return Envelope(rule["id"], rule["title"], f"{PREFIX}:{pack['name']}:{rule['id']}", settings)
 

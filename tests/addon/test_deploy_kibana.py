@@ -27,6 +27,7 @@ def test_a_plain_rule_is_lucene_with_overlap_suppression_and_attack(kibana, pack
     assert (stored["interval"], stored["from"], stored["timestamp_override"]) == ("10m", "now-900s", "event.ingested")
     assert (stored["enabled"], stored["severity"], stored["max_signals"]) == (False, "low", 1000)
     assert stored["alert_suppression"]["group_by"] == ["source.ip"]
+    assert stored["alert_suppression"]["missing_fields_strategy"] == "doNotSuppress"
     (threat,) = stored["threat"]
     assert (threat["tactic"]["id"], threat["tactic"]["name"]) == ("TA0011", "Command and Control")
     assert [(one["id"], one["subtechnique"][0]["id"]) for one in threat["technique"]] == [("T1071", "T1071.004")]

@@ -49,6 +49,22 @@ def test_a_flood_is_one_alert_for_each_entity_and_hour(splunk, pack):
     assert [row["rulegen_count"] for row in rows if row["src_ip"] == "host-b"] == [2]
 
 
+def test_attackers_are_told_apart_under_any_name_of_their_address(splunk, pack):
+    splunk.server.add("main", [flow(1), *({**flow(2, None), "src": src} for src in ("10.0.0.2", "10.0.0.3"))])
+    splunk.steps(pack(rule("a")), "--apply", "--enable")
+    rows = alerts(splunk, 15)
+    assert sorted(row["rulegen_entity"] for row in rows) == ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
+    assert [len(drilled(splunk, row)) for row in rows] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("rate", "address"), [("Flow Bytes/s", "Src IP"), ("Flow_Bytes_s", "Src_IP")])
+def test_a_rule_fires_whether_or_not_splunk_cleaned_the_names(splunk, pack, rate, address):
+    splunk.server.add("main", [{"_time": START + 1, address: src, rate: size} for src, size in (("a", 9), ("b", 1))])
+    fast = pack(rule("a", {"Flow_Bytes_s|gt": 5}), schema="cicflowmeter", pipeline={"Flow_Bytes_s": "Flow Bytes/s"})
+    splunk.steps(fast, "--apply", "--enable", "--since", str(START), checks=True)
+    assert [row["rulegen_entity"] for row in alerts(splunk, 15)] == ["a"]
+
+
 def test_an_alert_shows_the_fields_of_one_event(splunk, pack):
     splunk.server.add("main", [flow(1, bytes=10), flow(2, bytes=20, duration=3)])
     splunk.steps(pack(rule("a"), fields={"bytes": {}, "duration": {}}), "--apply", "--enable")
