@@ -8,6 +8,7 @@ from addon.deploy.splunk_settings import EXPLAIN
 from addon.splunk.models import SITE_SCHEMA
 from rulegen.core.model import Model
 from rulegen.core.schemas import Schema
+from rulegen.core.table import Table
 from rulegen.explain.narrator import Narrator
 
 
@@ -24,8 +25,7 @@ class ExplainStep:
         computed = {one.name for one in model.derived}
         narrator = Narrator(model, b"")
         fields = [name for name in narrator.fields if name not in computed]
-        lacking = narrator.explain_rows([{}])[0].missing_fields
-        needed = list(dict.fromkeys(feature.field for feature in model.features if feature.name in lacking))
+        needed = list(narrator.missing_fields(narrator.score(Table(1, {}), None).lacking[0]))
         return cls(f"model={pack}" + (f" schema={schema}" if schema else ""), fields, needed)
 
     def command(self, rule_id: str) -> str:

@@ -64,8 +64,11 @@ def plain_number(number: float) -> float | None:
 
 
 class Translator:
-    def __init__(self, schema: Schema | None, fields: Iterable[str], features: Sequence[Feature]) -> None:
-        self._schema = schema
+    def __init__(
+        self, schema: Schema | None, fields: Iterable[str], features: Sequence[Feature], operands: Iterable[str] = ()
+    ) -> None:
+        """`operands` are the fields that others are computed from. A SIEM hands those over as text too."""
+        self._schema, self._operands = schema, set(operands)
         self._fields = list(dict.fromkeys(fields))
         self._levels = {feature.name: feature.levels for feature in features}
 
@@ -87,12 +90,16 @@ class Translator:
                 columns[field] = column
             elif name := _spelled(field, self._schema, names):
                 columns[field] = table.columns[name]
-        return Table(table.rows, columns), notes
+        found = Table(table.rows, columns)
+        numbers = {
+            name: Numbers(_numbers(found, name)) for name in self._operands if isinstance(columns.get(name), Texts)
+        }
+        return Table(table.rows, {**columns, **numbers}), notes
 
     def _converted(self, table: Table, name: str, field: str, mapping: FieldMapping) -> Column:
         column = table.columns[name]
         if mapping.scale != 1:
-            return Numbers(feature_matrix([Feature(name, "number")], table)[:, 0] / mapping.scale)
+            return Numbers(_numbers(table, name) / mapping.scale)
         if not mapping.values or isinstance(column, Lists):
             return column
         info = self._schema and self._schema.field(field)
@@ -103,6 +110,10 @@ class Translator:
             column = Texts(np.where(np.isnan(column.values), -1, codes), list(map(as_text, distinct.tolist())))
         spelled = (back.get(level_key(value), value) for value in column.values)
         return Texts(column.codes, [one if isinstance(one, str) else as_text(one) for one in spelled])
+
+
+def _numbers(table: Table, name: str) -> np.ndarray:
+    return feature_matrix([Feature(name, "number")], table)[:, 0]
 
 
 def _spelled(field: str, schema: Schema | None, names: Mapping[str, str]) -> str | None:

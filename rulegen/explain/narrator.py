@@ -22,7 +22,7 @@ from rulegen.explain.engine import Explainer
 from rulegen.explain.events import Translator, cell, table_of
 from rulegen.explain.explanation import Behaviour, Explanation, GroupEvidence, RuleEvidence
 from rulegen.explain.feature_evidence import FeatureReader
-from rulegen.explain.lacking import Requirements
+from rulegen.explain.lacking import Requirements, inputs_of
 from rulegen.explain.measures import Measurer
 from rulegen.explain.rule_evidence import RuleReader, count_evidence
 from rulegen.explain.sentence import summarised
@@ -55,16 +55,17 @@ class Narrator:
         self._measurer = Measurer(self.schema)
         self._behaviours = Behaviours(self._measurer.measure(self._features.benign, np.arange(len(model.reference))))
         derived = [*model.derived, *(computed for rule in briefing.rules for computed in rule.derived)]
+        operands = [field for computed in derived for field in (computed.left, computed.right)]
         fields = [
-            *(feature.field for feature in model.features),
-            *(field for computed in derived for field in (computed.left, computed.right)),
+            *(field for one in model.features for field in inputs_of(one)),
+            *operands,
             *(field for rule in briefing.rules for field in fields_of(rule.condition)),
             *self._measurer.fields,
         ]
         self.fields = list(dict.fromkeys(fields))  # all that it reads of an event
         self.by_window = briefing.by_window
         self.rules = {rule.id: rule for rule in briefing.rules}
-        self._translator = Translator(self.schema, self.fields, model.features)
+        self._translator = Translator(self.schema, self.fields, model.features, operands)
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -124,7 +125,7 @@ class Narrator:
         table, notes = self._translator.translate(events, schema)
         table = with_derived(table, model.derived)
         values = feature_matrix(model.features, table)
-        lacking = self._requirements.lacking(values)
+        lacking = self._requirements.lacking(values, table)
         able = ~lacking.any(axis=1) & (not self._briefing.by_window)
         scores = np.full(table.rows, np.nan)
         scores[able] = (self._black_box or model.forest).score(values[able])
@@ -179,4 +180,5 @@ class Narrator:
         return self._behaviours.name(self._measurer.measure(scored.table, rows))
 
     def missing_fields(self, lacking: np.ndarray) -> tuple[str, ...]:
-        return tuple(self._model.features[index].name for index in np.flatnonzero(lacking))
+        features = (self._model.features[index] for index in np.flatnonzero(lacking))
+        return tuple(dict.fromkeys(name for feature in features for name in inputs_of(feature)))

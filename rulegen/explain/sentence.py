@@ -23,7 +23,10 @@ def summarised(found: Explanation) -> Explanation:
         cautions.append("The weights fit the model poorly here. Rely on the values, and not on their order.")
     if found.flagged is False and found.rules:
         cautions.append("The model calls this event benign, so the alert rests on the rule alone.")
-    return replace(found, summary=printable(f"{text[0].upper()}{text[1:]}."), cautions=tuple(cautions))
+    count = found.rules[0].count if found.rules else None
+    if not (count and text.startswith(count.text)):  # which may begin with a field's name, whose case matters
+        text = text[0].upper() + text[1:]
+    return replace(found, summary=printable(f"{text}."), cautions=tuple(cautions))
 
 
 def _opening(found: Explanation) -> str:

@@ -1,6 +1,8 @@
 """`deploy` with the app installed: the model's upload, and alerts that are born explained."""
 
+import json
 import shutil
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,8 +12,10 @@ from addon.splunk import shared_files
 from addon.splunk.shared_files import SharedFiles
 from connectors.errors import ConnectorError
 from rulegen.cli.main import main
+from rulegen.core.model import Model
 from rulegen.data.read import read_events
 from rulegen.data.simulator import simulate
+from rulegen.explain.narrator import Narrator
 from rulegen.explaining.explain import explain
 from rulegen.learning.learn import learn
 from tests.addon.installed_app import interpreter
@@ -87,9 +91,7 @@ def test_learn_deploy_fire_and_the_notable_carries_its_explanation(source, site,
         assert notable["rulegen_summary"] == told[place].summary
         if scan in str(flows[label].iloc[place]) and (notable["packets_out"], notable["packets_in"]) == ("1", "0"):
             scans.append(notable)
-    # The real scan is of one port that no benign flow uses.
-    field, clue = ("rulegen_summary", "port (63798,") if source == "iot23" else ("rulegen_technique", "T1046")
-    assert len(notables) > len(scans) > 0 and all(clue in scan[field] for scan in scans)
+    assert len(notables) > len(scans) > 0 and all(scan["rulegen_technique"] == "T1046" for scan in scans)
 
 
 def test_a_sites_own_fields_and_units_give_the_same_scores(site, learned_pack, tmp_path):
@@ -123,6 +125,52 @@ def test_a_model_that_reads_more_than_cim_has_scores_zeeks_own_events(site, tmp_
     assert notables and all(one["rulegen_score"] and not one["rulegen_error"] for one in notables)
 
 
+def test_computed_fields_are_computed_from_splunks_text_too(site, tmp_path):
+    pack = tmp_path / "ratios"
+    learn(simulate(3000, 0), label="label", out=pack, methods=["paths"], max_fpr=0.02, derive=True)
+    del site.profile["schema"]
+    assert site.push(pack, "--apply", "--enable", "--allow-unverified") == 0, site.out
+    flows = simulate(2000, 1).to_pandas().query("label != 'benign'").groupby("label", observed=True).tail(2)
+    flows = flows.assign(**{"id.orig_h": [f"10.9.0.{place}" for place in range(len(flows))]}).reset_index(drop=True)
+    notables = fire(site, flows.astype(object).where(flows.notna(), None).to_dict("records"))
+    told = explain(pack, flows, every_row=True, key=b"any").explanations
+    conditions = "".join(str(notable["rulegen_conditions"]) for notable in notables)
+    assert "_per_" in conditions and "does not pass" not in conditions
+    for notable in notables:
+        expected = told[int(notable["id.orig_h"].rpartition(".")[2])].score
+        assert float(notable["rulegen_score"]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_pack_of_words_from_captures_is_explained_and_scores_no_foreign_event(site, app, tmp_path):
+    def started(program, words):
+        return {"EventID": 1, "Computer": "pc", "Image": f"C:\\{program}.exe", "CommandLine": f"{program} {words}"}
+
+    def saved(name, events):
+        timed = ({**one, "UtcTime": f"2026-01-01 {at // 60:02}:{at % 60:02}:00.000"} for at, one in enumerate(events))
+        (tmp_path / name).write_text("\n".join(map(json.dumps, timed)))
+        return str(tmp_path / name)
+
+    usual = [started(program, f"list {number}") for number in range(100) for program in ("cmd", "powershell")]
+    attack = started("powershell", "-encodedcommand $x$")
+    captures = []
+    for number, word in enumerate(["alfa", "bravo", "delta", "echo", "golf"]):
+        own = started("powershell", f"-encodedcommand {word}")
+        captures += ["--attack", saved(f"{word}.jsonl", [own, *usual[: 40 + number : 2]])]
+    pack = tmp_path / "words"
+    assert main(["learn", *captures, "--baseline", saved("usual.jsonl", usual), "--out", str(pack)]) == 0
+    del site.profile["schema"]
+    assert site.push(pack, "--apply", "--enable", "--allow-unverified", "--name", "words") == 0
+    (notable,) = fire(site, [attack, usual[1]])
+    assert float(notable["rulegen_score"]) > 0.5 and not notable["rulegen_error"]
+    (flow,) = app.search("rulegenexplain", ["model=words"], site.server, [{"src_ip": "10.0.0.1"}]).rows
+    assert not flow["rulegen_score"] and "CommandLine" in flow["rulegen_missing"]
+
+    # The model reads every field of its tests, whether or not a rule still names it.
+    model = Model.from_bytes((pack / "model.npz").read_bytes())
+    alone = Narrator(replace(model, briefing=replace(model.briefing, rules=())), b"any")
+    assert alone.explain_rows([attack])[0].score == pytest.approx(float(notable["rulegen_score"]), abs=1e-4)
+
+
 def test_a_correlation_that_was_added_to_the_pack_gives_its_count_or_items(site, learned_pack, app, tmp_path):
     pack = shutil.copytree(learned_pack, tmp_path / "flows")
     shutil.rmtree(pack / "rules")
@@ -138,6 +186,7 @@ def test_a_correlation_that_was_added_to_the_pack_gives_its_count_or_items(site,
         "3 events",
         "id.resp_p = 22 and id.resp_p = 23 seen together",
     ]
+    assert all(one["rulegen_summary"] == one["rulegen_conditions"] + "." for one in notables)
     rows = [{"rulegen_count": count} for count in ("3", "some", "9")]
     rows = app.search("rulegenexplain", ["model=flows", "rule=many%20%28ssh%29"], site.server, rows).rows
     assert [bool(row["rulegen_error"]) for row in rows] == [False, True, False]
