@@ -24,5 +24,5 @@ def row(task: str) -> list[object]:
 if __name__ == "__main__":
     print_table(
         ["Task", *METHOD_NAMES, "No proposers", "All", "Forest"],
-        map(row, sys.argv[1:] or ["cicids-ddos", "cicids-all", "unsw-nb15", "ton-iot", "drebin"]),
+        map(row, sys.argv[1:] or ["cicids-ddos", "cicids-all", "unsw-nb15", "ton-iot"]),
     )

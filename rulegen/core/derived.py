@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from rulegen.core.features import Feature, feature_matrix
 from rulegen.core.names import plain_name
 from rulegen.core.table import Column, Numbers, Table
 
@@ -27,11 +28,9 @@ class Derived:
         return plain_name(f"{self.left} {joint} {self.right}")
 
     def compute(self, table: Table) -> Numbers:
-        left, right = table.get(self.left), table.get(self.right)
-        if not (isinstance(left, Numbers) and isinstance(right, Numbers)):
-            return Numbers(np.full(table.rows, np.nan))
+        left, right = feature_matrix([Feature(self.left, "number"), Feature(self.right, "number")], table).T
         with np.errstate(all="ignore"):
-            values = left.values / right.values if self.kind == "ratio" else left.values - right.values
+            values = left / right if self.kind == "ratio" else left - right
         return Numbers(np.where(np.isfinite(values), values, np.nan))
 
 

@@ -72,7 +72,7 @@ def protect_classes(
         champion = class_rules(problem, caution, attack, pool, limit, 0.01 * problem.work)
         if _recalls(problem, champion)[attack] >= min(FAIR_RECALL, 2 * recalls[attack] + 0.1):
             champions[attack] = champion
-            reasons[attack] = f"a rule for it does not fit in {problem.limits.max_conditions} conditions"
+            reasons[attack] = f"a rule for it does not fit in --max-conditions {problem.limits.max_conditions}"
         elif caution.blends:
             reasons[attack] = "no short rule tells most of it from benign events within the false-positive budget"
         else:
