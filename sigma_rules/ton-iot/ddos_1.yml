@@ -1,7 +1,7 @@
-title: DDoS - at least 2 client packets, at most 180 client bytes
-id: 25c46238-03dd-51ad-b098-90034ab008d2
+title: DDoS - duration up to 8.7 ms, 63 to 112 client bytes
+id: 2d8a6ac2-a044-5173-a314-69e15703770d
 status: experimental
-description: Detects flows with at least 2 packets sent by the client, at most 180 bytes sent by the client and 21 to 70 bytes sent by the server, as learned from ddos events.
+description: Detects flows with duration of at most 8.7 ms, 63 to 112 bytes sent by the client and 43 to 109 bytes sent by the server, as learned from ddos events.
 date: 2027-01-02
 tags:
   - attack.impact
@@ -11,13 +11,14 @@ logsource:
   service: conn
 detection:
   selection:
-    src_pkts|gt: 1
-    src_ip_bytes|lte: 180
-    dst_ip_bytes|gt: 20
-    dst_ip_bytes|lte: 70
+    duration|lte: 0.0087
+    src_ip_bytes|gt: 62
+    src_ip_bytes|lte: 112
+    dst_ip_bytes|gt: 42
+    dst_ip_bytes|lte: 109
   condition: selection
 fields:
-  - src_pkts
+  - duration
   - src_ip_bytes
   - dst_ip_bytes
 falsepositives:
@@ -26,4 +27,4 @@ level: medium
 rulegen:
   class: ddos
   method: search
-  training_cases: 4447
+  training_cases: 5183

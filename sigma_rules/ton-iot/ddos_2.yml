@@ -1,7 +1,7 @@
-title: DDoS - 91 to 190 client bytes, at least 2 server packets
-id: 75acc88f-dc41-5d1e-a260-838a4ae82431
+title: DDoS - duration over 18.5 seconds, 2 to 5 client packets
+id: 63b2e7de-26a9-57a8-851a-5528729a57a2
 status: experimental
-description: Detects flows with 91 to 190 bytes sent by the client, at least 2 packets sent by the server and 96 to 130 bytes sent by the server, as learned from ddos events.
+description: Detects flows with duration above 18.5 seconds, 2 to 5 packets sent by the client and 52 to 165 bytes sent by the server, as learned from ddos events.
 date: 2027-01-02
 tags:
   - attack.impact
@@ -11,15 +11,15 @@ logsource:
   service: conn
 detection:
   selection:
-    src_ip_bytes|gt: 90
-    src_ip_bytes|lte: 190
-    dst_pkts|gt: 1
-    dst_ip_bytes|gt: 95
-    dst_ip_bytes|lte: 130
+    duration|gt: 18.5
+    src_pkts|gt: 1
+    src_pkts|lte: 5
+    dst_ip_bytes|gt: 51
+    dst_ip_bytes|lte: 165
   condition: selection
 fields:
-  - src_ip_bytes
-  - dst_pkts
+  - duration
+  - src_pkts
   - dst_ip_bytes
 falsepositives:
   - Benign events of the same shape (it hit none in training)
@@ -27,4 +27,4 @@ level: medium
 rulegen:
   class: ddos
   method: search
-  training_cases: 3059
+  training_cases: 3045

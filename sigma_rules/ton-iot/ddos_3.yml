@@ -1,7 +1,7 @@
-title: DDoS - duration up to 8.8 ms, 61 to 90 client bytes
-id: 725e6c0b-6523-5635-8d19-59da54ffb8d9
+title: DDoS - port 80, duration up to 5.08 seconds
+id: cb225e39-5d0b-56dd-9e4c-f72bb6294ba1
 status: experimental
-description: Detects flows with duration of at most 8.8 ms, 61 to 90 bytes sent by the client and 61 to 100 bytes sent by the server, as learned from ddos events.
+description: Detects TCP flows to port 80 with duration of at most 5.08 seconds and 111 to 217 bytes sent by the client, as learned from ddos events.
 date: 2027-01-02
 tags:
   - attack.impact
@@ -11,20 +11,21 @@ logsource:
   service: conn
 detection:
   selection:
-    duration|lte: 0.0088
-    src_ip_bytes|gt: 60
-    src_ip_bytes|lte: 90
-    dst_ip_bytes|gt: 60
-    dst_ip_bytes|lte: 100
+    proto: 'tcp'
+    dst_port: 80
+    duration|lte: 5.08
+    src_ip_bytes|gt: 110
+    src_ip_bytes|lte: 217
   condition: selection
 fields:
+  - proto
+  - dst_port
   - duration
   - src_ip_bytes
-  - dst_ip_bytes
 falsepositives:
   - Benign events of the same shape (it hit none in training)
 level: medium
 rulegen:
   class: ddos
   method: search
-  training_cases: 2558
+  training_cases: 3236

@@ -1,7 +1,7 @@
-title: Injection - port 80, 3 to 7 client packets, over 4 server packets
-id: c538c318-65f5-57a8-9863-3ce3d0375347
+title: Injection - port 80, duration up to 3.4 seconds
+id: 1b328782-9309-5ac0-b6bb-118e7eb921d1
 status: experimental
-description: Detects flows to port 80 with 3 to 7 packets sent by the client, more than 4 packets sent by the server and more than 2,085 bytes sent by the server, as learned from injection events.
+description: Detects flows to port 80 with duration of at most 3.4 seconds, 376 to 885 bytes sent by the client and more than 2,100 bytes sent by the server, as learned from injection events.
 date: 2027-01-02
 logsource:
   product: zeek
@@ -9,15 +9,15 @@ logsource:
 detection:
   selection:
     dst_port: 80
-    src_pkts|gt: 2
-    src_pkts|lte: 7
-    dst_pkts|gt: 4
-    dst_ip_bytes|gt: 2085
+    duration|lte: 3.4
+    src_ip_bytes|gt: 375
+    src_ip_bytes|lte: 885
+    dst_ip_bytes|gt: 2100
   condition: selection
 fields:
   - dst_port
-  - src_pkts
-  - dst_pkts
+  - duration
+  - src_ip_bytes
   - dst_ip_bytes
 falsepositives:
   - Benign events of the same shape (under 0.1% of its hits in training were labelled benign)
@@ -27,4 +27,4 @@ rulegen:
   also_catches:
     - password
   method: search
-  training_cases: 15375
+  training_cases: 13980

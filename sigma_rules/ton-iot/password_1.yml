@@ -1,28 +1,28 @@
-title: Password - port 80, over 2 client packets, 176 to 423 client bytes
-id: 0d966320-6b99-552b-a21f-cb931160635d
+title: Password - port 80, duration up to 110 ms, 361 to 423 client bytes
+id: 07a7bf18-3d2b-5087-9950-917a168f9f46
 status: experimental
-description: Detects TCP flows to port 80 with more than 2 packets sent by the client and 176 to 423 bytes sent by the client, as learned from password events.
+description: Detects flows to port 80 with duration of at most 110 ms, 361 to 423 bytes sent by the client and more than 280 bytes sent by the server, as learned from password events.
 date: 2027-01-02
 logsource:
   product: zeek
   service: conn
 detection:
   selection:
-    proto: 'tcp'
     dst_port: 80
-    src_pkts|gt: 2
-    src_ip_bytes|gt: 175
+    duration|lte: 0.11
+    src_ip_bytes|gt: 360
     src_ip_bytes|lte: 423
+    dst_ip_bytes|gt: 280
   condition: selection
 fields:
-  - proto
   - dst_port
-  - src_pkts
+  - duration
   - src_ip_bytes
+  - dst_ip_bytes
 falsepositives:
-  - Benign events of the same shape (under 0.1% of its hits in training were labelled benign)
+  - Benign events of the same shape (it hit none in training)
 level: medium
 rulegen:
   class: password
   method: search
-  training_cases: 8460
+  training_cases: 6253

@@ -1,7 +1,7 @@
-title: XSS - port 80, duration over 400 ms, at most 16 client packets
-id: 567f623d-b15a-57d2-ba64-88908a73b69e
+title: XSS - port 80, duration over 4.05 seconds
+id: 92707935-9437-5d1f-8b44-d20e96dcaa90
 status: experimental
-description: Detects flows to port 80 with duration above 400 ms, at most 16 packets sent by the client, more than 1,400 bytes sent by the client and more than 2 packets sent by the server, as learned from xss events.
+description: Detects flows to port 80 with duration above 4.05 seconds, 3 to 15 packets sent by the client and more than 1,950 bytes sent by the client, as learned from xss events.
 date: 2027-01-02
 logsource:
   product: zeek
@@ -9,21 +9,20 @@ logsource:
 detection:
   selection:
     dst_port: 80
-    duration|gt: 0.4
-    src_pkts|lte: 16
-    src_ip_bytes|gt: 1400
-    dst_pkts|gt: 2
+    duration|gt: 4.05
+    src_pkts|gt: 2
+    src_pkts|lte: 15
+    src_ip_bytes|gt: 1950
   condition: selection
 fields:
   - dst_port
   - duration
   - src_pkts
   - src_ip_bytes
-  - dst_pkts
 falsepositives:
   - Benign events of the same shape (it hit none in training)
 level: medium
 rulegen:
   class: xss
   method: search
-  training_cases: 2909
+  training_cases: 2641
