@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.feature_selection import SelectKBest, f_classif
 
 from rulegen.data.cases import Cases
-from rulegen.mining.candidates import Candidate, passes_all
+from rulegen.mining.candidates import Candidate, passes_all, passes_any
 from rulegen.mining.forest import train_forest
 from rulegen.mining.methods import METHODS, MethodInput
 from rulegen.mining.training import TrainingSet
@@ -35,7 +35,7 @@ def best_few(candidates: Sequence[Candidate], training: TrainingSet) -> list[Can
 
 
 def any_hit(rules: Sequence[Candidate], rows: TrainingSet) -> np.ndarray:
-    return np.any([passes_all(rule.tests, rows.values) for rule in rules], axis=0)
+    return passes_any([rule.tests for rule in rules], rows.values)
 
 
 def best_features(training: TrainingSet) -> np.ndarray:

@@ -33,6 +33,9 @@ class Texts:
     def value(self, row: int) -> str | None:
         return self.values[self.codes[row]] if self.codes[row] >= 0 else None
 
+    def take(self, rows: np.ndarray) -> Texts:
+        return Texts(self.codes[rows], self.values)
+
     def joined(self, other: Texts) -> Texts:
         """These rows, then the other's."""
         index = {value: code for code, value in enumerate(self.values)}

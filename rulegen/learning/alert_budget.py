@@ -1,17 +1,14 @@
 """A budget in false alerts a day, as a share of benign rows that the selector can keep."""
 
-from typing import Literal
-
 import numpy as np
 from scipy.special import gammaincinv
 
 from rulegen.core.errors import BadInput
-from rulegen.core.table import Texts
 from rulegen.data.cases import BENIGN
 from rulegen.learning.dataset import Dataset
 from rulegen.learning.settings import Settings
 from rulegen.rules.alerts import AlertFindings, count_alerts, observed_days
-from rulegen.rules.uncertainty import RISK
+from rulegen.rules.uncertainty import RISK, BudgetStatus
 
 
 def share_for_alerts(dataset: Dataset, scores: np.ndarray, settings: Settings) -> float:
@@ -33,14 +30,14 @@ def share_for_alerts(dataset: Dataset, scores: np.ndarray, settings: Settings) -
     while low < high:
         middle = (low + high + 1) // 2
         rows = suspects[:middle]
-        entities = train.entities and Texts(train.entities.codes[rows], train.entities.values)
+        entities = train.entities and train.entities.take(rows)
         alerts = count_alerts(np.ones(middle, dtype=bool), train.times[rows], entities, settings.suppress_seconds)
         low, high = (middle, high) if alerts <= allowed else (low, middle - 1)
     # Other hits may bunch less, so only part of the saving is counted on.
     return float(np.sqrt(max(low, allowed) * allowed) / len(benign))
 
 
-def alert_status(alerts: AlertFindings | None, budget: float) -> Literal["verified", "unverified", "exceeded"]:
+def alert_status(alerts: AlertFindings | None, budget: float) -> BudgetStatus:
     if alerts is None or alerts.per_day is None:
         return "unverified"
     if alerts.per_day.upper_bound <= budget:

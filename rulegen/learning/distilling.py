@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from rulegen.core.errors import BadInput
-from rulegen.core.features import Feature, feature_matrix
+from rulegen.core.features import Feature
 from rulegen.core.schemas import Schema
 from rulegen.core.table import Numbers, Table
 from rulegen.core.wording import shortened
 from rulegen.data.cases import BENIGN, Cases
 from rulegen.data.field_names import guess_field
 from rulegen.data.labels import find_field
-from rulegen.explain.black_box import BlackBox
+from rulegen.explain.surrogate import black_box_labels
 from rulegen.explaining.detector import load_detector
 from rulegen.report.document import LearnReport
 from rulegen.report.figures import count, percent
@@ -32,9 +32,8 @@ class DetectorLabels:
         names = [find_field(table, name, "--inputs") for name in self.inputs]
         if texts := [name for name in names if not isinstance(table.columns[name], Numbers)]:
             raise BadInput(f"--inputs {texts[0]} holds text, and a detector reads numbers. Encode it in the data.")
-        values = feature_matrix([Feature(name, "number") for name in names], table)
-        scores = BlackBox(self.detector, self.threshold, values[:1]).score(values)
-        return Cases((scores > self.threshold).astype(int), ("benign", "attack"))
+        labels = black_box_labels(self.detector, table, [Feature(name, "number") for name in names], self.threshold)
+        return Cases(labels.codes.astype(int), tuple(labels.values))
 
     def check(self, cases: Cases) -> list[str]:
         flagged = np.count_nonzero(cases.classes != BENIGN)

@@ -16,7 +16,7 @@ from rulegen.learning.dataset import Dataset
 from rulegen.learning.mine import Mined, Trial
 from rulegen.learning.parts import EventPart, Part
 from rulegen.learning.settings import Settings
-from rulegen.mining.candidates import Test, is_absence, passes_all
+from rulegen.mining.candidates import is_absence, passes_any
 from rulegen.report.document import BudgetFindings, CurvePoint, Event, MethodFindings
 from rulegen.rules.alerts import AlertFindings, alert_findings
 from rulegen.rules.confusion import Confusion, share
@@ -140,7 +140,7 @@ def method_findings(measured: Measured, mined: Mined, refined: bool) -> list[Met
             rules=len(rules),
             conditions=sum(map(measured.dataset.size, rules)),
             negative_share=share(sum(absences), len(absences)),
-            test=test or Confusion.of(_any_hit(rules, probe.values), probe.cases),
+            test=test or Confusion.of(passes_any(rules, probe.values), probe.cases),
         )
 
     forest = Confusion.of(mined.inputs.forest.score(probe.values) > mined.threshold, probe.cases)
@@ -156,18 +156,11 @@ def size_curve(dataset: Dataset, mined: Mined) -> list[CurvePoint]:
     sets = mined.smaller_sets or [final[:count] for count in range(1, len(final))]
     points = {}
     for rules in [[], *sets, final]:
-        training = Confusion.of(_any_hit(rules, dataset.training.values), dataset.train.cases)
-        test = Confusion.of(_any_hit(rules, dataset.probe.values), dataset.probe.cases)
+        training = Confusion.of(passes_any(rules, dataset.training.values), dataset.train.cases)
+        test = Confusion.of(passes_any(rules, dataset.probe.values), dataset.probe.cases)
         conditions = sum(map(dataset.size, rules))
         points[conditions] = CurvePoint(conditions, _error_rate(training) or 0.0, _error_rate(test))
     return [points[conditions] for conditions in sorted(points)]
-
-
-def _any_hit(rules: list[tuple[Test, ...]], values: np.ndarray) -> np.ndarray:
-    hit = np.zeros(len(values), dtype=bool)
-    for tests in rules:
-        hit |= passes_all(tests, values)
-    return hit
 
 
 def _error_rate(confusion: Confusion) -> float | None:

@@ -41,7 +41,8 @@ class EventPart:
         if np.array_equal(rows, np.arange(self.rows)):
             return self
         times = None if self.times is None else self.times[rows]
-        return EventPart(self.arrow.take(from_numpy(rows)), self.cases.take(rows), times, _take(self.entities, rows))
+        entities = self.entities and self.entities.take(rows)
+        return EventPart(self.arrow.take(from_numpy(rows)), self.cases.take(rows), times, entities)
 
     def event_hits(self, rules: RuleSet) -> list[np.ndarray]:
         return rule_hits(rules, self.table, self.times)
@@ -72,7 +73,7 @@ class WindowPart:
         found = windows(events.times, [events.table.columns[field] for field in by], seconds)
         if not found.count:
             raise BadInput(f"No event has both a time and {' and '.join(by)}. Give --by a field that is filled in.")
-        entities = Texts(events.entities.codes[found.first_rows], events.entities.values)
+        entities = events.entities.take(found.first_rows)
         inside = np.flatnonzero(found.of_row >= 0)
         events, of_event = events.take(inside), found.of_row[inside]
         return cls(events, of_event, _window_cases(events.cases, of_event, found.count), found.starts, entities)
@@ -87,7 +88,7 @@ class WindowPart:
         place = np.full(self.rows, -1)
         place[rows] = np.arange(len(rows))
         inside = np.flatnonzero(place[self.of_event] >= 0)
-        entities = Texts(self.entities.codes[rows], self.entities.values)
+        entities = self.entities.take(rows)
         of_event = place[self.of_event[inside]]
         return WindowPart(self.events.take(inside), of_event, self.cases.take(rows), self.times[rows], entities)
 
@@ -114,16 +115,10 @@ def labelled(part: Part) -> Part:
 
 def entities_of(table: Table, by: list[str]) -> Texts:
     """One entity for each combination of these fields' values. Only telling them apart matters, so none is named."""
+    if len(by) == 1:
+        return Texts(*key_codes(table.columns[by[0]]))
     codes, count = combinations([key_codes(table.columns[field])[0] for field in by])
-    return Texts(codes.astype(np.int32), [str(code) for code in range(count)]) if len(by) > 1 else _named(table, by[0])
-
-
-def _named(table: Table, field: str) -> Texts:
-    return Texts(*key_codes(table.columns[field]))
-
-
-def _take(texts: Texts | None, rows: np.ndarray) -> Texts | None:
-    return texts and Texts(texts.codes[rows], texts.values)
+    return Texts(codes.astype(np.int32), [str(code) for code in range(count)])
 
 
 def _window_cases(cases: Cases, of_event: np.ndarray, count: int) -> Cases:

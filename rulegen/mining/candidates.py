@@ -70,6 +70,13 @@ def passes_all(tests: Iterable[Test], values: np.ndarray) -> np.ndarray:
     return hit
 
 
+def passes_any(rules: Iterable[Iterable[Test]], values: np.ndarray) -> np.ndarray:
+    hit = np.zeros(len(values), dtype=bool)
+    for tests in rules:
+        hit |= passes_all(tests, values)
+    return hit
+
+
 def size(tests: Iterable[Test]) -> int:
     counts = ((len(test.levels + test.or_items) if isinstance(test, Levels) else 1, test) for test in tests)
     return sum(count * getattr(test, "size", 1) for count, test in counts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from rulegen.core.windows import combinations, first_rows
 from rulegen.data.cases import BENIGN, Cases
-from rulegen.mining.candidates import MAX_TESTS, Bound, Levels, Test, passes, size
+from rulegen.mining.candidates import Bound, Levels, Test, passes, size
 from rulegen.mining.selection.preferences import Preferences
 from rulegen.mining.selection.problem import Caution, Limits, Problem
 from rulegen.mining.selection.thresholds import loose_bounds, place_thresholds
@@ -81,7 +81,7 @@ def _beam_search(events: TrainingSet, counting: Counting, windows: Cases, attack
     judge = _Judge(windows, attack)
     merits: dict[Counter, float] = {}
     beam: dict[tuple[Test, ...], np.ndarray] = {(): relevant}
-    for _ in range(min(DEPTH, MAX_TESTS) + 1):
+    for _ in range(DEPTH + 1):
         best = {}
         for tests, rows in beam.items():
             price = _price(tests)

@@ -79,7 +79,8 @@ def protect_classes(
             reasons[attack] = "on these fields, no short rule tells most of it from benign events"
     if champions:
         found = _with_champions(problem, caution, found, champions, pool)
-    return found, {attack: reasons[attack] for attack in reasons if _recalls(problem, found)[attack] < FAIR_RECALL}
+        recalls = _recalls(problem, found)
+    return found, {attack: reasons[attack] for attack in reasons if recalls[attack] < FAIR_RECALL}
 
 
 def _with_champions(
