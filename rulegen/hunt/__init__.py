@@ -1,0 +1,1 @@
+"""Provenance graphs, and hunting in them for known attacks."""

@@ -1,0 +1,1 @@
+"""Packet captures, AfterImage features, KitNET and the evidence for an alert."""

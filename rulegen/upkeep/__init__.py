@@ -1,0 +1,1 @@
+"""Keeping deployed rules healthy: filters from verdicts, and checks for decay."""

@@ -1,0 +1,1 @@
+"""`watch` from end to end: packets in, explained alerts out."""
