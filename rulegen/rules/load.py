@@ -4,13 +4,15 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
-from rulegen.core.conditions import Condition, Not, all_of, fields_of
+from rulegen.core.conditions import all_of, fields_of
 from rulegen.core.errors import BadInput, Unsupported
 from rulegen.core.printable import printable
 from rulegen.rules.correlation_section import parse_correlation, references
 from rulegen.rules.detection import parse_detection
+from rulegen.rules.filters import Filter, named_rules, parse_filter, utc_today
 from rulegen.rules.rule import Refusal, Rule, RuleSet, either, refusal_message
 from rulegen.rules.rule_files import PackFacts, RuleText, derived_fields, read_rule_files
 from rulegen.rules.sigma_yaml import read_documents
@@ -21,10 +23,15 @@ RulePaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _SIGMA_KEYS = {"title", "logsource", "detection", "correlation", "filter"}
 
 
-def load_rules(paths: RulePaths, *, skip_unsupported: bool = False) -> RuleSet:
-    """Files, folders and packs. Rules that cannot be evaluated are refused together, or listed in `skipped`."""
+def load_rules(
+    paths: RulePaths, *, skip_unsupported: bool = False, today: date | None = None, adding: Iterable[RuleText] = ()
+) -> RuleSet:
+    """Files, folders and packs. Rules that cannot be evaluated are refused together, or listed in `skipped`.
+
+    `today` decides which filters have expired. `adding` are texts to load as if they were among the files.
+    """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    rules = _Loader(read_rule_files(paths)).rule_set(skip_unsupported)
+    rules = _Loader([*read_rule_files(paths), *adding], today).rule_set(skip_unsupported)
     if not rules.rules:
         raise BadInput(f"Found no rule in {', '.join(map(str, paths))}. Rules are .yml files, and not deprecated.")
     return rules
@@ -77,27 +84,36 @@ class _Document:
 class _Filter:
     """pySigma's filters, applied to the tree, so that one that does nothing can be reported."""
 
-    def __init__(self, document: _Document) -> None:
-        section = document.body["filter"]
-        if not isinstance(section, Mapping) or not isinstance(section.get("rules"), str | list):
-            raise BadInput(f"The filter {document} needs `rules`: a list of rule ids or names, or `any`.")
-        try:
-            self.condition = parse_detection({key: value for key, value in section.items() if key != "rules"})
-        except BadInput as error:  # never skipped: its rules would run without it
-            raise type(error)(printable(f"The filter {document} cannot be applied: {error}")) from error
-        named = [section["rules"]] if isinstance(section["rules"], str) else section["rules"]
-        self.references = {str(name).lower() for name in named} - {"any"}
+    def __init__(self, document: _Document, today: date) -> None:
+        self.filter = parse_filter(document.body, document.file.origin, today)
+        self.references = named_rules(document.body)
         self.document = document
         self.used = False
 
+    def warning(self) -> str | None:
+        if self.filter.expired:
+            return (
+                f"The filter {self.document} expired after {self.filter.expires}, and no longer applies. "
+                "Give it a later `expires`, or delete it."
+            )
+        if not self.used:
+            return f"The filter {self.document} applies to none of these rules."
+        if not self.filter.excludes:
+            return (
+                f"The filter {self.document} keeps only the events that it matches. "
+                "To leave them out, write `condition: not selection`."
+            )
+        return None
+
 
 class _Loader:
-    def __init__(self, files: Iterable[RuleText]) -> None:
+    def __init__(self, files: Iterable[RuleText], today: date | None = None) -> None:
         self.warnings: list[str] = []
         self.refused: list[tuple[str, BadInput]] = []
         documents = [document for file in files for document in self._documents(file)]
-        self.filters = [_Filter(document) for document in documents if "filter" in document.body]
         self.documents = [document for document in documents if "filter" not in document.body]
+        filters = (one for one in documents if "filter" in one.body and (not one.file.nearby or self._concerns(one)))
+        self.filters = [_Filter(document, today or utc_today()) for document in filters]
         self.loaded: dict[_Document, Rule] = {}
         correlations = [document for document in self.documents if "correlation" in document.body]
         errors = {}
@@ -116,20 +132,18 @@ class _Loader:
         if refusals and not (skip_unsupported and self.rules):
             valid = all(isinstance(error, Unsupported) for _, error in self.refused)
             raise (Unsupported if valid else BadInput)(refusal_message(refusals, "used", len(self.rules)))
-        for each in self.filters:
-            if not each.used:
-                self.warnings.append(f"The filter {each.document} applies to none of these rules.")
-            elif not _excludes(each.condition):
-                self.warnings.append(
-                    f"The filter {each.document} keeps only the events that it matches. "
-                    "To leave them out, write `condition: not selection`."
-                )
+        filters = [each for each in self.filters if each.used or not each.document.file.nearby]
+        self.warnings += filter(None, (each.warning() for each in filters))
         for id, uses in Counter(rule.id for rule in self.rules).items():
             if uses > 1:
                 self.warnings.append(f"{uses} rules share the id {id}. Give each its own.")
         groupings = {(one.file.pack.by, one.file.pack.window) for one in self.documents} - {((), None)}
         by, window = groupings.pop() if len(groupings) == 1 else ((), None)
-        return RuleSet(self.rules, self.warnings, refusals, by, window)
+        return RuleSet(self.rules, self.warnings, refusals, by, window, [each.filter for each in filters])
+
+    def _concerns(self, nearby: _Document) -> bool:
+        named = named_rules(nearby.body)
+        return not named or any(named & one.names for one in self.documents)
 
     def _documents(self, file: RuleText) -> Iterable[_Document]:
         try:
@@ -137,6 +151,8 @@ class _Loader:
         except BadInput as error:
             self.refused.append((file.origin, error))
             return
+        if file.nearby:
+            bodies = [body for body in bodies if isinstance(body, Mapping) and "filter" in body]
         if any(isinstance(body, Mapping) and "action" in body for body in bodies):
             reason = "it is a rule collection (`action:`), which Sigma 2 dropped. Write each rule out in full."
             self.refused.append((file.origin, Unsupported(reason)))
@@ -154,7 +170,9 @@ class _Loader:
 
     def _rule(self, document: _Document) -> Rule:
         body, pack = document.body, document.file.pack
-        condition = all_of([parse_detection(body.get("detection")), *self._filter_conditions(document)])
+        detection = parse_detection(body.get("detection"))
+        filters = tuple(one for one in self._filters_of(document) if not one.expired)
+        condition = all_of([detection, *(one.condition for one in filters)])
         known = {**pack.derived, **derived_fields(body.get("derived"))}
         return Rule(
             id=document.id,
@@ -165,12 +183,14 @@ class _Loader:
             schema=pack.schema,
             source_names=pack.source_names,
             document=body,
+            filters=filters,
+            path=document.file.origin,
         )
 
     def _correlation(self, document: _Document) -> Rule:
         correlation = parse_correlation(document.body["correlation"], lambda name: self._base(name, document))
         widened = replace(either(correlation.rules), correlation=correlation, keys=())
-        return replace(widened, id=document.id, title=document.title, document=document.body)
+        return replace(widened, id=document.id, title=document.title, document=document.body, path=document.file.origin)
 
     def _base(self, name: str, correlation: _Document) -> Rule:
         found = self._named(name, correlation)
@@ -192,19 +212,15 @@ class _Loader:
         named = ((name, one) for one in correlations for name in references(one.body["correlation"]))
         return {base for name, correlation in named for base in self._named(name, correlation)}
 
-    def _filter_conditions(self, rule: _Document) -> Iterable[Condition]:
+    def _filters_of(self, rule: _Document) -> Iterable[Filter]:
         for each in self.filters:
             if each.references and not each.references & rule.names:
                 continue
             if each.document.logsource.items() <= rule.logsource.items():
                 each.used = True
-                yield each.condition
+                yield each.filter
             elif each.references:
                 self.warnings.append(
                     f"The filter {each.document} names the rule '{rule.title}' but has another logsource, "
                     "so Sigma does not apply it. Give it the rule's logsource."
                 )
-
-
-def _excludes(condition: Condition) -> bool:
-    return isinstance(condition, Not) or any(map(_excludes, getattr(condition, "parts", ())))

@@ -10,6 +10,7 @@ import numpy as np
 from rulegen.core.conditions import Condition, any_of, fields_of
 from rulegen.core.derived import Derived
 from rulegen.core.printable import printable
+from rulegen.rules.filters import Filter
 
 CorrelationKind = Literal["event_count", "value_count", "temporal"]
 COMPARISONS = {
@@ -49,6 +50,8 @@ class Rule:
     correlation: Correlation | None = None
     keys: tuple[str, ...] = ()  # of a base rule: the fields that its correlation groups by, then the one that it counts
     document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # its YAML, for level and tags
+    filters: tuple[Filter, ...] = field(default=(), compare=False)  # in force on it; a correlation's are on its parts
+    path: str = field(default="", compare=False)
 
     @property
     def parts(self) -> tuple["Rule", ...]:
@@ -73,7 +76,7 @@ class Rule:
             return parts[0]
         correlation = replace(self.correlation, rules=tuple(parts))
         widened = replace(either(parts), correlation=correlation, keys=())
-        return replace(widened, id=self.id, title=self.title, document=self.document)
+        return replace(widened, id=self.id, title=self.title, document=self.document, path=self.path)
 
     def __str__(self) -> str:
         return f"'{self.title}'" if self.id == self.title else f"'{self.title}' ({self.id})"
@@ -82,7 +85,8 @@ class Rule:
 def either(rules: Sequence[Rule]) -> Rule:
     """The first rule, widened to match what any of them does."""
     derived = {computed.name: computed for rule in rules for computed in rule.derived}
-    return replace(rules[0], condition=any_of(rule.condition for rule in rules), derived=tuple(derived.values()))
+    condition = any_of(rule.condition for rule in rules)
+    return replace(rules[0], condition=condition, derived=tuple(derived.values()), filters=())
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,7 @@ class RuleSet:
     skipped: list[Refusal] = field(default_factory=list)
     by: tuple[str, ...] = ()  # the entity and the window's seconds that their pack was learned with
     window: int | None = None
+    filters: list[Filter] = field(default_factory=list)  # the expired ones too
 
 
 def refusal_message(refusals: Sequence[Refusal], verb: str, others: int) -> str:

@@ -31,22 +31,38 @@ class RuleText:
     text: str | bytes
     pack: PackFacts = field(default_factory=PackFacts)
     named: bool = True  # False if it was only found in a folder, which may hold other YAML
+    nearby: bool = False  # not asked for, but in the rules' folder of filters: only filters for those rules count
 
 
 def read_rule_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[RuleText]:
     packs: dict[Path | None, PackFacts] = {None: PackFacts()}
     seen = set()
+
+    def unseen(files: Iterable[Path], named: Path | None) -> Iterator[RuleText]:
+        for file in files:
+            if (resolved := file.resolve()) not in seen:
+                seen.add(resolved)
+                if (pack := _pack_around(Path(os.path.abspath(file)))) not in packs and pack:
+                    packs[pack] = _read_pack(pack)
+                yield RuleText(str(file), file.read_bytes(), packs[pack], named=file == named, nearby=named is None)
+
+    folders: dict[Path, None] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise BadInput(f"{path} does not exist. Name a Sigma file, a folder of them, or a pack.")
         if path.name in _NEVER_RULES:
             raise BadInput(f"{path} is part of a pack and holds no rule. Name the pack's folder, {path.parent}.")
-        for file in _files_under(path) if path.is_dir() else [path]:
-            if (resolved := file.resolve()) not in seen:
-                seen.add(resolved)
-                if (pack := _pack_around(Path(os.path.abspath(file)))) not in packs and pack:
-                    packs[pack] = _read_pack(pack)
-                yield RuleText(str(file), file.read_bytes(), packs[pack], named=file == path)
+        files = list(_files_under(path)) if path.is_dir() else [path]
+        folders |= dict.fromkeys(map(filter_folder, {file.parent: file for file in files}.values()))
+        yield from unseen(files, path)
+    for folder in filter(Path.is_dir, folders):
+        yield from unseen(_files_under(folder), None)
+
+
+def filter_folder(rule_file: Path) -> Path:
+    """Where a rule's filters are kept: in its pack, or else beside it."""
+    pack = _pack_around(rule_file) or _pack_around(Path(os.path.abspath(rule_file)))
+    return (pack or rule_file.parent) / "filters"
 
 
 def derived_fields(entries: Any) -> dict[str, Derived]:

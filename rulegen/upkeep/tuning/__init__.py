@@ -1,0 +1,1 @@
+"""Filters for a noisy rule, from analysts' verdicts."""
