@@ -1,0 +1,221 @@
+"""The provenance graph, as columns. Nodes and edges are numbers, and text columns hold numbers of `graph.texts`.
+
+    opens = graph.edges_of(Action.ACCESS)
+    dumps = opens[graph.edges.mask[opens] & 0x10 != 0]
+    names = graph.texts.take(graph.nodes.name[graph.edges.actor[dumps]])
+
+Times are seconds since 1970 in UTC, and NaN where the log has none.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rulegen.hunt.graph.texts import Texts, offsets_of, spans
+from rulegen.hunt.graph.vocabulary import Action, Kind
+
+TEXT = "<i4"
+
+
+def _column(dtype: str, *, text: bool = False) -> Any:
+    return field(metadata={"dtype": np.dtype(dtype), "text": text})
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Arrays of one length, each cast to its declared type."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __post_init__(self) -> None:
+        for column in fields(self):
+            object.__setattr__(self, column.name, np.asarray(getattr(self, column.name), column.metadata["dtype"]))
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(**{name: values[rows] for name, values in vars(self).items()})
+
+    @classmethod
+    def text_columns(cls) -> list[str]:
+        return [column.name for column in fields(cls) if column.metadata["text"]]
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes(Columns):
+    kind: np.ndarray = _column("u1")
+    name: np.ndarray = _column(TEXT, text=True)  # image, path, address:port, key, pipe or domain
+    host: np.ndarray = _column(TEXT, text=True)
+    pid: np.ndarray = _column("<i8")  # -1 where there is none
+    user: np.ndarray = _column(TEXT, text=True)
+    command_line: np.ndarray = _column(TEXT, text=True)
+    original_name: np.ndarray = _column(TEXT, text=True)  # as compiled into a program or a loaded library
+    start: np.ndarray = _column("<f8")  # NaN unless the start was logged
+    source_id: np.ndarray = _column(TEXT, text=True)  # the log's own GUID or UUID
+
+
+@dataclass(frozen=True, eq=False)
+class Edges(Columns):
+    """In order of `first`, with edges that have no time at the end."""
+
+    actor: np.ndarray = _column("<i4")
+    target: np.ndarray = _column("<i4")
+    action: np.ndarray = _column("u1")
+    first: np.ndarray = _column("<f8")
+    last: np.ndarray = _column("<f8")
+    count: np.ndarray = _column("<i4")  # of events: 1 until edges are merged
+    mask: np.ndarray = _column("<u4")  # 0 where there is none
+    detail: np.ndarray = _column(TEXT, text=True)  # see Action
+
+
+@dataclass(frozen=True, eq=False)
+class Events(Columns):
+    """The events of the first edge in time order, then those of the second, and so on."""
+
+    time: np.ndarray = _column("<f8")
+    record: np.ndarray = _column("<i8")  # the record id or audit serial; -1 where there is none
+    code: np.ndarray = _column(TEXT, text=True)  # "Sysmon 10", "Security 4688", "execve"
+    file: np.ndarray = _column(TEXT, text=True)
+    line: np.ndarray = _column("<i8")  # from 1; in a table, an array or a SIEM's answer, the row
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Edges grouped by a key, in time order within each group."""
+
+    offsets: np.ndarray  # int64
+    edges: np.ndarray  # int32
+
+    @staticmethod
+    def of(keys: np.ndarray, size: int) -> Index:
+        packed = keys.astype(np.int64)  # sorting key and position as one number is far quicker than a stable argsort
+        packed <<= 32
+        packed |= np.arange(len(keys), dtype=np.int32)
+        packed.sort()
+        return Index(offsets_of(np.bincount(keys, minlength=size)), packed.astype(np.int32))
+
+    def __getitem__(self, keys: int | np.integer | np.ndarray) -> np.ndarray:
+        if isinstance(keys, np.ndarray):
+            return self.edges[spans(self.offsets, keys)]
+        return self.edges[self.offsets[keys] : self.offsets[keys + 1]]
+
+    def sizes(self, keys: np.ndarray) -> np.ndarray:
+        return self.offsets[1:][keys] - self.offsets[keys]
+
+
+@dataclass(frozen=True)
+class Node:
+    kind: Kind
+    name: str
+    host: str
+    pid: int | None
+    user: str
+    command_line: str
+    original_name: str
+    start: float | None
+    source_id: str
+
+
+@dataclass(frozen=True)
+class Event:
+    """Enough to find the event again."""
+
+    time: float | None
+    record: int | None
+    code: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Account:
+    """What became of the events that were read."""
+
+    events: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)  # by reason
+    notes: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class ProvenanceGraph:
+    texts: Texts
+    nodes: Nodes
+    edges: Edges
+    events: Events
+    account: Account = field(default_factory=Account)
+
+    @cached_property
+    def by_actor(self) -> Index:
+        return Index.of(self.edges.actor, len(self.nodes))
+
+    @cached_property
+    def by_target(self) -> Index:
+        return Index.of(self.edges.target, len(self.nodes))
+
+    @cached_property
+    def by_action(self) -> Index:
+        return Index.of(self.edges.action, len(Action))
+
+    @cached_property
+    def event_offsets(self) -> np.ndarray:
+        return offsets_of(self.edges.count)
+
+    def out_edges(self, nodes: int | np.integer | np.ndarray) -> np.ndarray:
+        """What one node did, in time order; or what each of several did, one after another."""
+        return self.by_actor[nodes]
+
+    def in_edges(self, nodes: int | np.integer | np.ndarray) -> np.ndarray:
+        """What was done to one node, in time order; or to each of several, one after another."""
+        return self.by_target[nodes]
+
+    def edges_of(self, action: Action) -> np.ndarray:
+        return self.by_action[int(action)]
+
+    def node(self, number: int | np.integer) -> Node:
+        nodes = self.nodes
+        texts = {name: self.texts[getattr(nodes, name)[number]] for name in Nodes.text_columns()}
+        pid, start = _number(nodes.pid[number]), _time(nodes.start[number])
+        return Node(kind=Kind(nodes.kind[number]), pid=pid, start=start, **texts)
+
+    def events_of(self, edge: int | np.integer, limit: int | None = None) -> list[Event]:
+        events, texts = self.events, self.texts
+        return [
+            Event(
+                _time(events.time[row]),
+                _number(events.record[row]),
+                texts[events.code[row]],
+                texts[events.file[row]],
+                int(events.line[row]),
+            )
+            for row in range(self.event_offsets[edge], self.event_offsets[edge + 1])[:limit]
+        ]
+
+    def subgraph(self, nodes: np.ndarray | None = None, edges: np.ndarray | None = None) -> ProvenanceGraph:
+        """These edges with their ends and `nodes`; or, given no edges, `nodes` with every edge between them.
+
+        Nodes and edges are numbered anew in their old order. Texts keep their numbers.
+        """
+        chosen = np.unique(np.asarray([] if nodes is None else nodes, np.int32))
+        if edges is None:
+            edges = self.out_edges(chosen)
+            edges = edges[np.isin(self.edges.target[edges], chosen)]
+        edges = np.unique(np.asarray(edges, np.int32))
+        kept = self.edges.take(edges)
+        chosen, ends = np.unique(np.concatenate([kept.actor, kept.target, chosen]), return_inverse=True)
+        kept = replace(kept, actor=ends[: len(kept)], target=ends[len(kept) : 2 * len(kept)])
+        events = self.events.take(spans(self.event_offsets, edges))
+        return ProvenanceGraph(self.texts, self.nodes.take(chosen), kept, events, self.account)
+
+
+def _time(value: np.floating) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _number(value: np.integer) -> int | None:
+    return None if value < 0 else int(value)
