@@ -8,11 +8,11 @@ import numpy as np
 
 from rulegen.core.errors import BadInput
 from rulegen.core.features import Feature, feature_matrix
-from rulegen.core.forest import as_float32
 from rulegen.core.table import Table, Texts
 from rulegen.explain.black_box import BlackBox
 from rulegen.explain.detectors import Detector, as_detector
 from rulegen.explain.fit import explained_share
+from rulegen.explain.regression_tree import RegressionTree, grow_tree
 from rulegen.explain.sampling import donor_windows
 
 _RUNS, _ROUNDS = 3, 3
@@ -21,7 +21,7 @@ _MOST_WINDOWS, _FEWEST_ROWS = 8192, 20
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
-    tree: Any  # scikit-learn's DecisionTreeRegressor, on each window as one long row
+    tree: RegressionTree  # on each window as one long row
     detector: Detector  # the tree, to stand in for the black box
     fidelity: float  # R² against the black box's scores, on windows that the tree did not see
 
@@ -57,14 +57,12 @@ def surrogate_tree(
     return Surrogate(tree, Detector(lambda batch: tree.predict(_flat(batch)), steps), fidelity)
 
 
-def _student(rows: np.ndarray, scores: np.ndarray, leaves: int, random: np.random.Generator) -> Any:
+def _student(rows: np.ndarray, scores: np.ndarray, leaves: int, random: np.random.Generator) -> RegressionTree:
     """The most faithful of a few trees, each of which also gets the rows that the one before got most wrong."""
-    from sklearn.tree import DecisionTreeRegressor
-
     taught, tried = random.permutation(len(rows))[: len(rows) // 2], []
     for _ in range(_ROUNDS):
-        tree = DecisionTreeRegressor(max_leaf_nodes=leaves, random_state=random.integers(2**32))
-        errors = (tree.fit(rows[taught], scores[taught]).predict(rows) - scores) ** 2
+        tree = grow_tree(rows[taught], scores[taught], leaves)
+        errors = (tree.predict(rows) - scores) ** 2
         tried.append((errors.mean(), tree))
         taught = np.append(taught, np.argsort(-errors, kind="stable")[: len(rows) // 10])
     return min(tried, key=lambda trial: trial[0])[1]
@@ -78,4 +76,4 @@ def _windows(detector: Detector, values: np.ndarray, rows: np.ndarray) -> np.nda
 
 
 def _flat(windows: np.ndarray) -> np.ndarray:
-    return as_float32(windows.reshape(len(windows), -1))
+    return windows.reshape(len(windows), -1)
