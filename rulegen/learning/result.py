@@ -41,13 +41,14 @@ def stored_model(dataset: Dataset, mined: Mined, rules: RuleSet, seed: int) -> M
 def store(pack: Path, result: LearnResult, dataset: Dataset, techniques: Techniques) -> list[str]:
     report = result.report
     used = dict.fromkeys(field for rule in result.rules.rules for field in rule.derived)
+    events = dataset.train.events
     manifest = {
         "schema": dataset.schema.name if dataset.schema else None,
         "derived": [{"name": field.name, **asdict(field)} for field in used],
         "settings": report.settings,
         "budget": report.budget.status,
         "data": {key: getattr(report.data, key) for key in ("sources", "synthetic", "rows", "fingerprint")},
-        "fields": field_profile(dataset.train.events.table, dataset.fields.source_names.values()),
+        "fields": field_profile(events.table, dataset.fields.source_names.values(), events.cases.classes == BENIGN),
     }
     files: dict[str, str | bytes] = {rule.file: rule.yaml for rule in report.rules}
     files["techniques.yml"] = techniques.text_for([found.name for found in report.classes])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rulegen.core.windows import distinct
 from rulegen.data.cases import Cases
 from rulegen.rules.alerts import STEP, AlertFindings, RuleHits, findings
 from rulegen.rules.correlate import Matches
@@ -50,6 +51,13 @@ class AlertStream:
             self._hits.add(rule, rows.entities, *rows.keys, seconds, seconds)
         else:
             self._hits.add(rule, hits.windows, *rows.keys, seconds // STEP, seconds)
+
+    def activity(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The sorted steps of time that have events, and those in which each rule hits."""
+        rule, *_, seconds = self._hits.columns()
+        steps = seconds.astype(np.int64) // STEP
+        by_rule = [distinct(steps[rule == index]) for index in range(len(self._windows))]
+        return distinct(self._spans.columns()[-3].astype(np.int64)), by_rule
 
     def findings(
         self, cases_of: Callable[[np.ndarray, np.ndarray, np.ndarray], Cases | None], suppress: int

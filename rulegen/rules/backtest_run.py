@@ -95,7 +95,8 @@ class Run:
             self.unread[name] = None
         return kept
 
-    def add(self, batch: pa.Table) -> None:
+    def add(self, batch: pa.Table) -> np.ndarray | None:
+        """Returns the rows' times."""
         (*rules, by), table = self.binder.bind(batch), to_table(batch)
         times = self.clock.times(table, self.binder.schema)
         cases = self._cases(table, times, by.keys)
@@ -108,7 +109,7 @@ class Run:
         rows = _Rows(table.rows, cases, placed, batch if self.writer else None)
         if self.spool is None:
             self._settle(rows, hits, {})
-            return
+            return times
         waits = np.any(hits, axis=0)
         done, waiting = np.flatnonzero(~waits), np.flatnonzero(waits)
         self.counts += count_hits([np.zeros(len(done), bool)] * len(hits), len(done), cases and cases.take(done))
@@ -116,6 +117,7 @@ class Run:
         matches = {index: replace(found, rows=place[found.rows]) for index, found in matches.items()}
         pickle.dump((rows.take(waiting), [np.packbits(hit[waiting]) for hit in hits], matches), self.spool, protocol=5)
         self.spooled += 1
+        return times
 
     def _cases(self, table: Table, times: np.ndarray | None, by: Sequence[str]) -> Cases | None:
         if self.incidents:

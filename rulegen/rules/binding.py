@@ -29,6 +29,8 @@ class Binder:
         self._sources = [source_schema(part) for part in self._parts]
         self._found: list[set[str]] = [set() for _ in self._parts]
         self._bound: dict[tuple[Schema | None, tuple[str, ...]], list[Rule]] = {}
+        self._mapped: dict[tuple[Schema | None, tuple[str, ...]], list[dict[str, FieldMapping]]] = {}
+        self.mappings: list[dict[str, FieldMapping]] = []  # of the fields that the latest batch has, for each part
         self._recognised: dict[frozenset[str], Schema | None] = {}
         self.has_keywords = any(isinstance(test, Keyword) for rule in rules for test in field_tests(rule.condition))
         self._wanted = {name_key(name) for name in self._possible_names()}
@@ -51,11 +53,14 @@ class Binder:
             plain = plain_names(batch.column_names)
             columns = {spelling: name for name in filled for spelling in (plain[name], name)}
             by_key = {name_key(spelling): name for spelling, name in columns.items()}
-            parts = [self._bind(index, columns, by_key) for index in range(len(self._parts))]
+            found = [self._mappings(index, columns, by_key) for index in range(len(self._parts))]
+            parts = [self._bind(part, mappings) for part, mappings in zip(self._parts, found, strict=True)]
+            self._mapped[self.schema, filled] = found
             self._bound[self.schema, filled] = [
                 rule.with_parts([parts[part] for part in self._parts_of(index)])
                 for index, rule in enumerate(self.rules)
             ]
+        self.mappings = self._mapped[self.schema, filled]
         return self._bound[self.schema, filled]
 
     def missing_fields(self, index: int) -> list[str]:
@@ -94,12 +99,17 @@ class Binder:
                     for target in targets:
                         yield from _spellings(mapping_to(target, rule, source, field), target)
 
-    def _bind(self, index: int, columns: dict[str, str], by_key: dict[str, str]) -> Rule:
+    def _mappings(self, index: int, columns: dict[str, str], by_key: dict[str, str]) -> dict[str, FieldMapping]:
         rule, mappings = self._parts[index], {}
         for field in rule.fields:
             if found := self._find(rule, self._sources[index], field, columns, by_key):
                 self._found[index].add(field)
-            mappings[field] = found or FieldMapping(" ")  # names are trimmed, so no column has this one
+                mappings[field] = found
+        return mappings
+
+    def _bind(self, rule: Rule, found: dict[str, FieldMapping]) -> Rule:
+        # Names are trimmed, so no column is called " ".
+        mappings = {field: found.get(field) or FieldMapping(" ") for field in rule.fields}
         return retargeted(rule, mappings, lambda reason: self.notes.setdefault(f"In {rule}, {reason}."))
 
     def _find(

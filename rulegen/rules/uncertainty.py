@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, gammaincinv
 
 RISK = 0.05
 _MOST_ROWS = 10**10
@@ -19,6 +19,10 @@ def upper_bound(rate: float, trials: float, risk: float = RISK) -> float:
 
 def lower_bound(rate: float, trials: float, risk: float = RISK) -> float:
     return 1 - upper_bound(1 - rate, trials, risk)
+
+
+def poisson_lower_bound(count: int, risk: float = RISK) -> float:
+    return float(gammaincinv(count, risk)) if count else 0.0
 
 
 def effective_count(weights: np.ndarray) -> float:
