@@ -1,0 +1,216 @@
+"""AfterImage (Mirsky et al., "Kitsune", NDSS 2018): 100 damped statistics of the traffic around each packet.
+
+docs/packets.md has the definition, and where it departs from the original.
+"""
+
+import numpy as np
+from numba import njit
+
+from rulegen.core.errors import BadInput
+from rulegen.packets.batch import ABSENT, ICMP, SECOND, PacketBatch
+from rulegen.packets.streams import MOST_ROWS, StreamTable
+
+DECAYS = (5, 3, 1, 0.1, 0.01)
+_ONE_WAY = ("weight", "mean", "std")  # `std` is the variance, under the name that the original gave it
+_TWO_WAY = ("weight_0", "mean_0", "std_0", "radius_0_1", "magnitude_0_1", "covariance_0_1", "pcc_0_1")
+FEATURE_NAMES = tuple(
+    f"{block}_{decay}_{statistic}"
+    for block, statistics in (("MI_dir", _ONE_WAY), ("HH", _TWO_WAY), ("HH_jit", _ONE_WAY), ("HpHp", _TWO_WAY))
+    for decay in DECAYS
+    for statistic in statistics
+)
+MAX_STREAMS = 1 << 20
+_LEAST_STREAMS = 64
+
+# A packet updates the first six of its streams, and only reads the others.
+_DEVICE, _JITTER, _HOST, _SOCKET, _HOST_LINK, _SOCKET_LINK = range(6)
+_OWNED = 6
+_PEER_HOST, _PEER_SOCKET, _HOST_LINK_BACK, _SOCKET_LINK_BACK = range(6, 10)
+_STREAMS = 10
+# A row is a time, then three values for each decay. A link has products and residuals for means and variances.
+_TIME, _WEIGHT, _MEAN, _VARIANCE, _WIDTH = 0, 1, 6, 11, 16
+_PRODUCTS, _RESIDUAL = _MEAN, _VARIANCE
+_WINDOWS = len(DECAYS)
+
+_CLOCK_STEP = 1.0  # seconds. A smaller step back is packets out of order
+_LEAST_VARIANCE = 1e-12  # under it, a correlation would be of rounding errors
+_TINY = 1e-30  # smaller values become 0, as subnormal numbers are slow
+_ICMP_PORT = -2
+
+
+class AfterImage:
+    """Keeps its state from batch to batch. How the packets are cut into batches changes nothing."""
+
+    def __init__(self, max_streams: int = MAX_STREAMS) -> None:
+        if not _LEAST_STREAMS <= max_streams <= MOST_ROWS:
+            raise BadInput(f"The limit on streams must be from {_LEAST_STREAMS} to {MOST_ROWS:,}.")
+        self._table = StreamTable(_WIDTH, max_streams)
+        self._clock = np.zeros(3)
+        self.evicted = 0
+
+    def update(self, batch: PacketBatch) -> np.ndarray:
+        """The features after each packet, with shape (packets, 100)."""
+        features = np.empty((len(batch), len(FEATURE_NAMES)))
+        keys, rows = np.empty((len(batch), _STREAMS), np.uint64), np.empty((len(batch), _STREAMS), np.uint32)
+        fields = np.ascontiguousarray(batch.fields)
+        _stream_keys(fields, keys)
+        start = 0
+        while True:
+            stop = start + self._table.find(keys[start:], _OWNED, rows[start:])
+            _update(fields[start:stop], rows[start:stop], self._table.state, self._clock, features[start:stop])
+            if stop == len(batch):
+                return features
+            self._evict()
+            start = stop
+
+    def _evict(self) -> None:
+        """Keeps the quarter of the streams that were seen last, and the heaviest quarter of the others.
+
+        Recency alone would let a fast flood push out established flows, and weight alone would keep new ones out.
+        """
+        state = self._table.state[: self._table.used]
+        seen = state[:, _TIME].copy()
+        weight = state[:, _WEIGHT + _WINDOWS - 1] * np.exp2((seen - self._clock[0]) * DECAYS[-1])
+        recent = _top(seen, len(state) // 4)
+        weight[recent] = -1
+        self._table.keep(recent | _top(weight, len(state) // 4))
+        self.evicted += len(state) - self._table.used
+
+
+def _top(values: np.ndarray, count: int) -> np.ndarray:
+    """Marks the highest values. Ties go to the later rows."""
+    bar = np.partition(values, -count)[-count]
+    marks = values > bar
+    marks[np.flatnonzero(values == bar)[np.count_nonzero(marks) - count :]] = True
+    return marks
+
+
+_step = njit(nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+
+
+@_step
+def _mix(key: np.uint64, value: int) -> np.uint64:
+    """Folds a value into a key, with SplitMix64's finaliser."""
+    key = (key ^ np.uint64(value)) + np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ key >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ key >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return key ^ key >> np.uint64(31)
+
+
+@_step
+def _pair(kind: int, first: np.uint64, second: np.uint64) -> np.uint64:
+    return _mix(_mix(first, kind), np.int64(second))
+
+
+@njit(cache=True, nogil=True)
+def _stream_keys(fields: np.ndarray, keys: np.ndarray) -> None:
+    by_mac, by_ip = np.uint64(0x4D41 << 48), np.uint64(0x4950 << 48)
+    for line, packet in enumerate(fields):
+        src = src_mac = _mix(by_mac, packet.src_mac)
+        dst = dst_mac = _mix(by_mac, packet.dst_mac)
+        if packet.has_ip:
+            src = _mix(_mix(by_ip, packet.src_high), packet.src_low)
+            dst = _mix(_mix(by_ip, packet.dst_high), packet.dst_low)
+        src_port, dst_port = np.int64(packet.src_port), np.int64(packet.dst_port)
+        if src_port == ABSENT and packet.protocol == ICMP and packet.icmp_type != ABSENT:
+            src_port = dst_port = np.int64(_ICMP_PORT)
+        is_arp = packet.arp_op != ABSENT
+        src_socket, dst_socket = _mix(src_mac if is_arp else src, src_port), _mix(dst_mac if is_arp else dst, dst_port)
+        keys[line, _DEVICE] = _pair(-10, src_mac, src)
+        keys[line, _JITTER] = _pair(-11, src, dst)
+        keys[line, _HOST], keys[line, _PEER_HOST] = src, dst
+        keys[line, _SOCKET], keys[line, _PEER_SOCKET] = src_socket, dst_socket
+        keys[line, _HOST_LINK], keys[line, _HOST_LINK_BACK] = _pair(-12, src, dst), _pair(-12, dst, src)
+        keys[line, _SOCKET_LINK] = _pair(-13, src_socket, dst_socket)
+        keys[line, _SOCKET_LINK_BACK] = _pair(-13, dst_socket, src_socket)
+
+
+@_step
+def _steady(time: float, clock: np.ndarray) -> float:
+    """The time on a clock that goes on from where it was when the capture's clock is set back.
+
+    `clock` holds the latest time, the shift in use, and the shift before that, in case one packet was wrong.
+    """
+    latest, shift, earlier_shift = clock[0], clock[1], clock[2]
+    if time + earlier_shift >= latest - _CLOCK_STEP:
+        clock[1] = earlier_shift
+    elif time + shift < latest - _CLOCK_STEP:
+        clock[1], clock[2] = latest - time, shift
+    clock[0] = max(latest, time + clock[1])
+    return time + clock[1]
+
+
+@_step
+def _fading(state: np.ndarray, row: int, time: float) -> tuple[float, float, float, float, float]:
+    """2^(-decay * age) for each of DECAYS, as powers of the slowest."""
+    age = time - state[row, _TIME]
+    if age <= 0 or state[row, _WEIGHT] == 0:
+        return 1.0, 1.0, 1.0, 1.0, 1.0
+    hundredth = np.exp2(-0.01 * min(age, 1e4))
+    tenth = hundredth**10 if age < 1e3 else 0.0
+    one = tenth**10 if age < 100 else 0.0
+    return one**5, one**3, one, tenth, hundredth
+
+
+@_step
+def _flushed(value: float) -> float:
+    return value if abs(value) > _TINY else 0.0
+
+
+@_step
+def _insert(state: np.ndarray, row: int, value: float, time: float, out: np.ndarray, at: int, stride: int) -> None:
+    """West's weighted update, which keeps the variance of equal values at exactly 0."""
+    fading = _fading(state, row, time)
+    for window in range(_WINDOWS):
+        before = state[row, _WEIGHT + window] * fading[window]
+        share = 1 / (before + 1)
+        gap = value - state[row, _MEAN + window]
+        mean = _flushed(value - gap * before * share)
+        variance = _flushed(before * share * (state[row, _VARIANCE + window] + gap * gap * share))
+        state[row, _WEIGHT + window], state[row, _MEAN + window] = before + 1, mean
+        state[row, _VARIANCE + window] = variance
+        place = at + window * stride
+        out[place], out[place + 1], out[place + 2] = before + 1, mean, variance
+    state[row, _TIME] = max(time, state[row, _TIME])
+
+
+@_step
+def _relate(
+    state: np.ndarray, own: int, peer: int, link: int, back: int, size: float, time: float, out: np.ndarray, at: int
+) -> None:
+    fading = _fading(state, link, time)
+    state[link, _TIME] = max(time, state[link, _TIME])
+    fading_back = _fading(state, back, time)
+    for window in range(_WINDOWS):
+        mean, variance = state[own, _MEAN + window], state[own, _VARIANCE + window]
+        peer_mean, peer_variance = state[peer, _MEAN + window], state[peer, _VARIANCE + window]
+        residual = size - mean
+        weight = state[link, _WEIGHT + window] * fading[window] + 1
+        products = state[link, _PRODUCTS + window] * fading[window] + residual * state[back, _RESIDUAL + window]
+        state[link, _WEIGHT + window], state[link, _PRODUCTS + window] = weight, _flushed(products)
+        state[link, _RESIDUAL + window] = residual
+        products += state[back, _PRODUCTS + window] * fading_back[window]
+        covariance = _flushed(products / (weight + state[back, _WEIGHT + window] * fading_back[window]))
+        correlation = 0.0
+        if min(variance, peer_variance) > _LEAST_VARIANCE:
+            correlation = max(-1.0, min(1.0, covariance / np.sqrt(variance * peer_variance)))
+        place = at + window * len(_TWO_WAY)
+        out[place + 3] = np.sqrt(variance * variance + peer_variance * peer_variance)
+        out[place + 4] = np.sqrt(mean * mean + peer_mean * peer_mean)
+        out[place + 5], out[place + 6] = covariance, correlation
+
+
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+def _update(fields: np.ndarray, rows: np.ndarray, state: np.ndarray, clock: np.ndarray, features: np.ndarray) -> None:
+    for line in range(len(fields)):
+        packet, row, out = fields[line], rows[line], features[line]
+        time = _steady(packet.time_ns // SECOND + packet.time_ns % SECOND / SECOND, clock)
+        size = float(packet.captured)
+        pause = max(0.0, time - state[row[_JITTER], _TIME]) if state[row[_JITTER], _WEIGHT] else 0.0
+        _insert(state, row[_DEVICE], size, time, out, 0, 3)
+        _insert(state, row[_JITTER], pause, time, out, 50, 3)
+        for side in range(2):  # hosts, then sockets
+            own, at = row[_HOST + side], 15 + 50 * side
+            peer, link, back = row[_PEER_HOST + side], row[_HOST_LINK + side], row[_HOST_LINK_BACK + side]
+            _insert(state, own, size, time, out, at, 7)
+            _relate(state, own, peer, link, back, size, time, out, at)
