@@ -1,0 +1,97 @@
+"""A capture to a file of AfterImage features."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+
+from rulegen.core.errors import BadInput
+from rulegen.core.progress import Progress, silent
+from rulegen.data.buffers import from_numpy
+from rulegen.packets.afterimage import FEATURE_NAMES, MAX_STREAMS, AfterImage
+from rulegen.packets.read import PacketReader, ReadCounts
+from rulegen.packets.whole_file import whole_file
+
+_SUFFIXES = (".parquet", ".csv", ".csv.gz")
+_SCHEMA = pa.schema([pa.field(name, pa.float32(), nullable=False) for name in FEATURE_NAMES])
+_GROUP_ROWS = 100_000
+_CACHED_ROWS = 1024  # so many rows of features are still in the processor's cache when they are turned into columns
+
+
+@dataclass(frozen=True)
+class FeaturesResult:
+    out: str
+    counts: ReadCounts
+    evicted: int  # streams that were forgotten to stay within the limit
+
+
+def write_features(
+    capture: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    max_streams: int = MAX_STREAMS,
+    progress: Progress = silent,
+) -> FeaturesResult:
+    """Writes one row per frame, as Parquet or CSV by the name of `out`. The file appears only when it is complete."""
+    reader, afterimage = PacketReader(capture), AfterImage(max_streams)
+    if Path(out).exists() and Path(capture).exists() and Path(out).samefile(capture):
+        raise BadInput(f"{out}: this is the capture itself. Name another file for the features.")
+    with _table_writer(out) as writer:
+        for columns in _row_groups(reader, afterimage, progress):
+            writer.write_table(pa.Table.from_arrays([from_numpy(column) for column in columns], schema=_SCHEMA))
+    return FeaturesResult(os.fspath(out), reader.counts, afterimage.evicted)
+
+
+def _row_groups(reader: PacketReader, afterimage: AfterImage, progress: Progress) -> Iterator[np.ndarray]:
+    """Arrays of shape (100, rows), each valid until the next. Their sizes do not depend on how the input arrives."""
+    columns, filled = np.empty((len(FEATURE_NAMES), _GROUP_ROWS), np.float32), 0
+    for batch in reader:
+        while len(batch):
+            count = min(len(batch), _CACHED_ROWS, _GROUP_ROWS - filled)
+            _transpose(afterimage.update(batch[:count]), columns, filled)
+            batch, filled = batch[count:], filled + count
+            if filled == _GROUP_ROWS:
+                yield columns
+                filled = 0
+        progress("Computing features", reader.done)
+    if filled:
+        yield columns[:, :filled]
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _transpose(rows: np.ndarray, columns: np.ndarray, start: int) -> None:
+    for first in range(0, len(rows), 32):
+        block = rows[first : first + 32]
+        for column in range(rows.shape[1]):
+            place = columns[column, start + first :]
+            for row in range(len(block)):
+                place[row] = block[row, column]
+
+
+@contextmanager
+def _table_writer(out: str | os.PathLike[str]) -> Iterator[Any]:
+    name = Path(out).name.lower()
+    if not name.endswith(_SUFFIXES):
+        raise BadInput(f"{out}: the name must end in {', '.join(_SUFFIXES)}.")
+    with (
+        whole_file(out) as file,
+        gzip.GzipFile("", "wb", 1, file, mtime=0) if name.endswith(".gz") else nullcontext(file) as sink,
+    ):
+        if name.endswith(".parquet"):
+            from pyarrow.parquet import ParquetWriter
+
+            writer = ParquetWriter(sink, _SCHEMA, compression="none", use_dictionary=False, write_statistics=False)
+        else:
+            from pyarrow.csv import CSVWriter, WriteOptions
+
+            sink.write(f"{','.join(FEATURE_NAMES)}\n".encode())
+            writer = CSVWriter(sink, _SCHEMA, write_options=WriteOptions(include_header=False))
+        with writer:
+            yield writer
