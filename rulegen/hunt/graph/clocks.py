@@ -1,0 +1,60 @@
+"""One time for each event, from the two clocks of a Windows log.
+
+Sysmon states in UTC when something happened. The time at which it was logged is often local, or the collector's, and
+it is all that a Security event has. Sysmon's network and DNS events, in turn, drift by hours once a host has slept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.core.table import Texts
+from rulegen.data.options import DEFAULTS, ReadOptions
+from rulegen.data.times import epoch_seconds
+from rulegen.hunt.graph.fields import text
+
+NOTICEABLE_SECONDS = 120.0
+_EVENTS_PER_SKEW = 64
+_STEADY_SECONDS = 5.0
+_SAME_CLOCK_SECONDS = 1.0
+
+
+def seconds(times: Sequence[Any], field: str, options: ReadOptions) -> np.ndarray:
+    """Times in any spelling. None is NaN."""
+    codes: dict[str, int] = {}
+    rows = [-1 if time is None else codes.setdefault(text(time), len(codes)) for time in times]
+    return epoch_seconds(Texts(np.array(rows, np.int64), list(codes)), field, options)
+
+
+def event_times(happened: Sequence[Any], logged: Sequence[Any], options: ReadOptions) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        first = seconds(happened, "UtcTime", DEFAULTS)
+    except BadInput:  # a spreadsheet has spelled it anew
+        first = seconds(happened, "UtcTime", replace(options, time_zone=None))
+    try:
+        return first, seconds(logged, "the time", options)
+    except BadInput:
+        if np.isnan(first).any():
+            raise
+        return first, np.full(len(first), np.nan)
+
+
+def on_one_clock(happened: np.ndarray, logged: np.ndarray, drifts: np.ndarray) -> tuple[np.ndarray, int]:
+    """The times of one host's events, and how many of them had to be moved noticeably."""
+    stated = np.where(np.isnan(happened), logged, happened)
+    both = np.flatnonzero(~drifts & ~np.isnan(happened - logged))
+    if not len(both):
+        return stated, 0
+    both = both[np.argsort(logged[both], kind="stable")]
+    size = min(_EVENTS_PER_SKEW, len(both))
+    groups = both[: len(both) // size * size].reshape(-1, size)
+    skews = np.sort((happened[groups] - logged[groups]), axis=1)
+    group = np.maximum(np.searchsorted(logged[groups[:, 0]], logged, "right") - 1, 0)
+    skew, steady = skews[group, size // 2], (skews[:, size * 3 // 4] - skews[:, size // 4] < _STEADY_SECONDS)[group]
+    expected = logged + np.where(np.abs(skew) < _SAME_CLOCK_SECONDS, 0, skew)
+    astray = drifts & steady & (np.abs(expected - happened) > NOTICEABLE_SECONDS)
+    times = np.where(np.isnan(happened) | astray, expected, happened)
+    return times, int((np.abs(times - stated) > NOTICEABLE_SECONDS).sum())

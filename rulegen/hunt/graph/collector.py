@@ -1,0 +1,119 @@
+"""Where the readers of each kind of log put what they find, before clocks and identities are settled."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from rulegen.data.options import ReadOptions
+from rulegen.hunt.graph.clocks import event_times
+from rulegen.hunt.graph.texts import Interner
+from rulegen.hunt.graph.vocabulary import Action, Kind
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+class Log(IntEnum):
+    SYSMON = 0
+    SECURITY = 1
+    AUDIT = 2
+    NODE_LINK = 3
+
+
+@dataclass(slots=True)
+class Mention:
+    """A node as the log names it. A process that is not `settled` may stand for several, or be part of one."""
+
+    kind: Kind
+    host: str
+    name: str
+    pid: int = -1
+    source_id: str = ""
+    user: str = ""
+    command_line: str = ""
+    original_name: str = ""
+    settled: bool = True
+
+    def learn(self, other: "Mention") -> None:
+        """Fill the gaps with what another mention of the same node says."""
+        if self.name.lower().startswith("\\device\\") and other.name[1:2] == ":":
+            self.name = other.name
+        for field in fields(self):
+            if field.type is str and not getattr(self, field.name):
+                setattr(self, field.name, getattr(other, field.name))
+
+
+_COLUMNS = [("actor", "i4"), ("target", "i4"), ("action", "u1"), ("mask", "u4"), ("detail", "i4")]
+_ORIGIN = [("log", "u1"), ("code", "i4"), ("record", "i8"), ("file", "i4"), ("line", "i8")]
+ROW = np.dtype([*_COLUMNS, *_ORIGIN, ("time", "f8"), ("logged", "f8")])
+
+# The log, code, record id, file and line of an event; when it happened and when it was logged, as they are spelled.
+Origin = tuple[Log, int, int, int, int, Any, Any]
+
+
+class Collector:
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+        self.texts = Interner()
+        self.mentions: list[Mention] = []
+        self.skipped: Counter[str] = Counter()
+        self._numbers: dict[tuple, int] = {}
+        self._hosts: dict[str, str] = {}
+        self._pending: list[tuple] = []
+        self._blocks = [np.zeros(0, ROW)]
+
+    def host(self, name: str) -> str:
+        """The first spelling of this host's name."""
+        return self._hosts.setdefault(name.lower(), name)
+
+    def add(self, mention: Mention) -> int:
+        self.mentions.append(mention)
+        return len(self.mentions) - 1
+
+    def known(self, key: tuple) -> int | None:
+        return self._numbers.get(key)
+
+    def remember(self, key: tuple, mention: Mention) -> int:
+        return self.alias(key, self.add(mention))
+
+    def alias(self, key: tuple, number: int) -> int:
+        self._numbers[key] = number
+        return number
+
+    def thing(self, kind: Kind, host: str, name: str) -> int:
+        """A node that its name identifies. Only Unix paths tell letter cases apart."""
+        key = (kind, host, name if name.startswith("/") else name.lower())
+        number = self._numbers.get(key)
+        return self.remember(key, Mention(kind, host, name)) if number is None else number
+
+    def edge(self, origin: Origin, actor: int, action: Action, target: int, detail: str = "", mask: int = 0) -> None:
+        self._pending.append((actor, target, action, mask, self.texts[detail], *origin))
+        if len(self._pending) >= _ROWS_AT_ONCE:
+            self.flush()
+
+    def flush(self) -> None:
+        """Call this after each file, since each may spell times in its own way."""
+        if not self._pending:
+            return
+        *columns, happened, logged = zip(*self._pending, strict=True)
+        block = np.zeros(len(self._pending), ROW)
+        for (name, _), values in zip(_COLUMNS + _ORIGIN, columns, strict=True):
+            block[name] = values
+        block["time"], block["logged"] = event_times(happened, logged, self.options)
+        self._blocks.append(block)
+        self._pending.clear()
+
+    def rows(self) -> np.ndarray:
+        """One for each edge of each event, in the order read. The collector lets go of them."""
+        self.flush()
+        blocks, self._blocks = self._blocks, []
+        return np.concatenate(blocks)
+
+
+def socket_name(address: str, port: str) -> str:
+    address = address.lower().removeprefix("::ffff:" if "." in address else "")
+    if not port:
+        return address
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

@@ -1,0 +1,108 @@
+"""Any source as numbered records, each a dict. A line of plain text is a record with only a message."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from rulegen.core.errors import BadInput
+from rulegen.data.formats import BINARY_FORMATS, TEXT_FORMATS, read_source
+from rulegen.data.formats.text import Text
+from rulegen.data.reading import Reading
+from rulegen.data.sources import Source
+
+Record = dict[str, Any]
+Records = Iterator[tuple[int, Record]]
+
+MAX_NODE_LINK_BYTES = 512 << 20
+_JSON_LINES = re.compile(rb"\s*\{.*\}[ \t]*\n\s*\{")
+_NODE_LINK = re.compile(rb'[\s\[]*\{\s*"(directed|multigraph|graph|nodes|links|edges)"\s*:')
+# At the start of a line, or behind a syslog header. In a table, a comma, tab or quote would come first.
+_AUDIT_LINES = re.compile(rb'^[^\n,;\t"]*\btype=\w+ (msg=)?audit\(', re.MULTILINE)
+_XML_EVENTS = re.compile(rb'^(?:\s*<[^\n]*|[^\n,;\t"]*)<Event[ >]', re.MULTILINE)
+_LOOK_BYTES = 16 << 10
+_ROWS_AT_ONCE = 10_000
+
+
+def source_records(source: Source, reading: Reading) -> Records:
+    """JSON lines are parsed here, as a table of mixed events would be mostly gaps and lose the line numbers."""
+    if any(binary.recognises(source.head) for binary in BINARY_FORMATS):
+        return table_records(batch.columns for batch in read_source(source, reading))
+    text = Text(source, reading)
+    start = text.sample[:_LOOK_BYTES]
+    if _JSON_LINES.match(text.sample):
+        return _json_lines(text)
+    if _NODE_LINK.match(start):
+        return _documents(text)
+    if _AUDIT_LINES.search(start):
+        return ((number, {"message": line.decode()}) for number, line in _lines(text) if b"audit(" in line)
+    if _XML_EVENTS.search(start):
+        return _xml_events(text)
+    batches = next(form for form in TEXT_FORMATS if form.recognises(text.sample)).read(text, reading)
+    return table_records(batch.columns for batch in batches)
+
+
+def table_records(tables: Iterable[dict[str, pa.Array]]) -> Records:
+    numbers = count(1)
+    for columns in tables:
+        for start in range(0, max(map(len, columns.values()), default=0), _ROWS_AT_ONCE):
+            parts = [column.slice(start, _ROWS_AT_ONCE).to_pylist() for column in columns.values()]
+            for row in zip(*parts, strict=True):
+                cells = zip(columns, row, strict=True)
+                yield next(numbers), {name: value for name, value in cells if value is not None}
+
+
+def _lines(text: Text) -> Iterator[tuple[int, bytes]]:
+    return enumerate(chain.from_iterable(block.removesuffix(b"\n").split(b"\n") for block in text.blocks()), 1)
+
+
+def _json_lines(text: Text) -> Records:
+    for number, line in _lines(text):
+        try:
+            record = orjson.loads(line)
+        except orjson.JSONDecodeError:
+            spelled = line.decode().strip("\ufeff \t\r")
+            if not spelled or spelled.startswith(("#", "//")):
+                continue
+            record = _parsed(spelled, f"{text.name}: line {number:,}")
+        if not isinstance(record, dict):
+            raise BadInput(f"{text.name}: line {number:,}: an event must be an object in braces. Remove that line.")
+        yield number, record
+
+
+def _documents(text: Text) -> Records:
+    whole = bytearray()
+    for chunk in text.chunks():
+        whole += chunk
+        if len(whole) > MAX_NODE_LINK_BYTES:
+            raise BadInput(f"{text.name}: node-link JSON above {MAX_NODE_LINK_BYTES >> 20} MB. Split it into files.")
+    parsed = _parsed(whole.decode(), text.name)
+    for number, document in enumerate(parsed if isinstance(parsed, list) else [parsed], 1):
+        if not isinstance(document, dict):
+            raise BadInput(f"{text.name}: item {number:,} is no graph. Give a node-link graph, or a list of them.")
+        yield number, document
+
+
+def _parsed(spelled: str, place: str) -> Any:
+    """By the standard library, which also takes the raw tabs and half surrogates that shippers write."""
+    try:
+        return json.loads(spelled, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{place}: cut off, or not valid JSON ({error}). Mend it, or export it again.") from None
+
+
+def _xml_events(text: Text) -> Records:
+    line, rest = 1, b""
+    for chunk in text.chunks():
+        *events, rest = (rest + chunk).split(b"</Event>")
+        text.limit_row(len(rest))
+        for event in events:
+            start = max(event.rfind(b"<Event "), event.rfind(b"<Event>"), 0)
+            yield line + event.count(b"\n", 0, start), {"message": event[start:].decode() + "</Event>"}
+            line += event.count(b"\n")
+    if re.search(rb"<Event[ >]", rest):
+        raise BadInput(f"{text.name}: the file is cut off inside its last event. Copy or export it again.")
