@@ -1,7 +1,11 @@
 """`rulegen backtest`."""
 
+from __future__ import annotations
+
 import json
 from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,12 +13,17 @@ from rulegen.cli import options
 from rulegen.cli.exit_codes import FAILED_GATE
 from rulegen.cli.progress import progress_bars
 from rulegen.cli.rule_options import skip_unsupported_option, warn
-from rulegen.data.options import ReadOptions
+from rulegen.core.errors import BadInput
+
+if TYPE_CHECKING:
+    from rulegen.data.options import ReadOptions
+    from rulegen.rules.example_checks import ExampleResult
+    from rulegen.rules.gates import GateResult
 
 
 @click.command("backtest", short_help="Count what Sigma rules hit in your events.")
 @click.argument("rules")
-@click.argument("data", nargs=-1, required=True)
+@click.argument("data", nargs=-1)
 @click.option("--label", metavar="FIELD", help="The field that says which events are attacks.")
 @click.option("--benign", metavar="VALUE", multiple=True, help="A label that means benign. May be repeated.")
 @click.option("--weight", metavar="FIELD", help="The field that says how many cases each row stands for.")
@@ -35,6 +44,7 @@ from rulegen.data.options import ReadOptions
 @click.option("--fail-under", metavar="FIGURE=LIMIT", multiple=True, help="Exit 1 below it: recall=0.9, hits=1.")
 @click.option("--local", is_flag=True, help="Read a SIEM's events and count here, which also counts alerts.")
 @click.option("--compare-local", is_flag=True, help="Compare a SIEM's hits with local ones. Exit 1 if any differ.")
+@click.option("--junit", metavar="FILE.xml", help="Write the rules' examples and the gates as JUnit tests.")
 @skip_unsupported_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @options.read_options
@@ -53,6 +63,7 @@ def command(
     fail_under: tuple[str, ...],
     local: bool,
     compare_local: bool,
+    junit: str | None,
     skip_unsupported: bool,
     as_json: bool,
     read_options: ReadOptions,
@@ -60,12 +71,30 @@ def command(
     """Run RULES (a pack, a Sigma file or a folder of them) over DATA (files, folders, - or siem://PROFILE/INDEX).
 
     Every rule sees every event: a rule's logsource selects no events, and only says whose field names it uses.
+    The examples that rules carry are checked too, and need no DATA. Exits with 1 if one fails, or a gate does.
     """
-    from rulegen.report.backtest_text import backtest_text
+    from rulegen.report.backtest_text import backtest_text, examples_text
     from rulegen.rules.backtest import backtest
+    from rulegen.rules.example_checks import check_examples
     from rulegen.rules.gates import Gate
+    from rulegen.rules.load import load_rules
 
+    if junit and not junit.lower().endswith(".xml"):
+        raise BadInput(f"--junit {junit}: give it a name that ends in .xml, so that no rule or data is written over.")
     gates = [*(Gate.parse("over", text) for text in fail_over), *(Gate.parse("under", text) for text in fail_under)]
+    loaded = load_rules(rules, skip_unsupported=skip_unsupported)
+    examples = check_examples(loaded)
+    checked = {"examples": [asdict(one) for one in examples]}
+    code = FAILED_GATE if any(one.failure for one in examples) else 0
+    if not data:
+        if gates or any((label, benign, weight, incidents, by, window, suppress, hits, local, compare_local)):
+            raise BadInput("These options are about events, and no DATA is named. Name it after RULES.")
+        if not examples:
+            raise BadInput(f"No DATA is named, and no rule in {rules} carries examples. Name events to run it on.")
+        warn(loaded.warnings, loaded.skipped)
+        _write_junit(junit, examples, [])
+        click.echo(json.dumps(checked, indent=2) if as_json else examples_text(examples))
+        return code
     with progress_bars() as progress:
         comparison = None
         if compare_local:
@@ -75,7 +104,7 @@ def command(
                 rules, data, skip_unsupported=skip_unsupported, options=read_options, progress=progress
             )
         result = backtest(
-            rules,
+            loaded,
             data,
             label=label,
             benign=benign,
@@ -92,7 +121,10 @@ def command(
             progress=progress,
         )
     warn(result.warnings, result.skipped, result.notes)
-    document, text = result.as_dict(), backtest_text(result)
+    document, text = result.as_dict() | checked, backtest_text(result)
+    if examples:
+        text += f"\n\n{examples_text(examples)}"
+    _write_junit(junit, examples, result.gates)
     if comparison:
         from rulegen.report.comparison_text import comparison_text
 
@@ -100,4 +132,12 @@ def command(
         document["comparison"] = {"agrees": comparison.agrees, **asdict(comparison)}
         text += f"\n\n{comparison_text(comparison)}"
     click.echo(json.dumps(document, indent=2) if as_json else text)
-    return 0 if result.passed and (comparison is None or comparison.agrees) else FAILED_GATE
+    return code if result.passed and (comparison is None or comparison.agrees) else FAILED_GATE
+
+
+def _write_junit(path: str | None, examples: list[ExampleResult], gates: list[GateResult]) -> None:
+    if path:
+        from rulegen.report.junit import junit_xml
+        from rulegen.rules.file_swap import write_file
+
+        write_file(Path(path), junit_xml(examples, gates))

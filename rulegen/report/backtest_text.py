@@ -1,10 +1,13 @@
 """A backtest as a short table for the terminal."""
 
+from collections.abc import Sequence
+
 from rulegen.core.printable import printable
 from rulegen.core.windows import duration_text
 from rulegen.report.alert_text import alert_lines
-from rulegen.report.figures import count, percent, score, table
+from rulegen.report.figures import count, counted, percent, score, table
 from rulegen.rules.backtest_result import BacktestResult, RuleResult
+from rulegen.rules.example_checks import ExampleResult
 
 _LISTED_IN_FULL = 30  # with more rules than this, those without a hit are only counted
 
@@ -12,6 +15,13 @@ _LISTED_IN_FULL = 30  # with more rules than this, those without a hit are only 
 def backtest_text(result: BacktestResult) -> str:
     sections = [_rules(result), _classes(result), _totals(result), _alerts(result), _gates(result)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def examples_text(examples: Sequence[ExampleResult]) -> str:
+    failed = [f"FAILED {one.path}, {one.name}: {one.failure}" for one in examples if one.failure]
+    total = f"{counted(len(examples), 'example')} of {counted(len({one.id for one in examples}), 'rule')}"
+    advice = f"{len(failed):,} of the {total} failed. Mend the rule or, if the change is meant, its examples."
+    return "\n".join([*map(printable, failed), advice if failed else f"Passed {total}."])
 
 
 def _rules(result: BacktestResult) -> list[str]:

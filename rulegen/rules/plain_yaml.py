@@ -12,6 +12,10 @@ class Quoted(str):
     """Text that no YAML reader, of any version, can take for something else."""
 
 
+class OneLine(dict[str, Any]):
+    """A mapping that is written between braces."""
+
+
 class _Dumper(yaml.SafeDumper):
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, False)
@@ -37,6 +41,7 @@ class _Dumper(yaml.SafeDumper):
 
 _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_multi_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(OneLine, lambda dumper, items: dumper.represent_mapping("tag:yaml.org,2002:map", items, True))
 _Dumper.add_representer(float, _Dumper.represent_decimal)
 _Dumper.add_multi_representer(float, _Dumper.represent_decimal)
 

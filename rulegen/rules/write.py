@@ -1,5 +1,6 @@
 """Learned conditions as standard Sigma rules."""
 
+import hashlib
 import json
 import re
 import uuid
@@ -19,8 +20,9 @@ from rulegen.core.schemas.windows_logs import windows_logsource
 from rulegen.core.windows import duration_text
 from rulegen.core.wording import listed, shortened
 from rulegen.rules.correlation_words import correlation_in_symbols, correlation_in_words, correlation_traits
+from rulegen.rules.examples import examples_for
 from rulegen.rules.learned import LearnedCorrelation, LearnedRule, signed_tests
-from rulegen.rules.plain_yaml import yaml_text
+from rulegen.rules.plain_yaml import Quoted, yaml_text
 from rulegen.rules.techniques import Techniques
 from rulegen.rules.words import in_symbols, in_words, traits
 from rulegen.rules.write_detection import ascii_words, detection_section, logic_key
@@ -77,7 +79,7 @@ def write_rules(
             **logic,
             "falsepositives": _false_positives(rule, schema, synthetic),
             "level": technique.level or "medium",
-            "rulegen": _provenance(rule),
+            "rulegen": _provenance(rule, id, derived),
         }
         stem = _stem(rule.attack)
         stems[stem] += 1
@@ -215,6 +217,11 @@ def _logic(rule: LearnedRule) -> list[Any]:
     return [each.kind, sorted(map(logic_key, each.bases)), sorted(each.group_by), int(each.seconds), bound, each.field]
 
 
+def logic_checksum(rule: LearnedRule, id: str) -> str:
+    """Tells later whether a person changed the logic, or copied the rule."""
+    return hashlib.sha256(json.dumps([id, _logic(rule)]).encode()).hexdigest()[:8]
+
+
 def _identifier(logic: list[Any], taken: Container[str]) -> str:
     text = json.dumps(logic, sort_keys=True)
     ids = (str(uuid.uuid5(_ID_NAMESPACE, text + "+" * repeat)) for repeat in count())
@@ -238,7 +245,7 @@ def _false_positives(rule: LearnedRule, schema: Schema | None, synthetic: bool) 
     return notes
 
 
-def _provenance(rule: LearnedRule) -> dict[str, Any]:
+def _provenance(rule: LearnedRule, id: str, derived: Sequence[Derived]) -> dict[str, Any]:
     facts = {
         "class": _label(rule),
         "also_catches": [shortened(printable(name), _LABEL_LENGTH) for name in rule.also_catches],
@@ -246,5 +253,7 @@ def _provenance(rule: LearnedRule) -> dict[str, Any]:
         "proposed": rule.proposed and printable(rule.proposed),
         "changes": [printable(change) for change in rule.changes],
         "training_cases": int(rule.training_cases),
+        "checksum": Quoted(logic_checksum(rule, id)),
+        "examples": examples_for(rule, derived),
     }
     return _filled(facts)
