@@ -1,0 +1,119 @@
+"""Handing a candidate to the matcher, and holding its answer to the query's order and required steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulegen.hunt.candidates import Candidate
+from rulegen.hunt.facts import Facts, among
+from rulegen.hunt.likeness import Likeness
+from rulegen.hunt.matching.matchers import Matcher
+from rulegen.hunt.matching.pair import EXCLUDED, Alignment, Pair, Step
+from rulegen.hunt.order import in_order
+from rulegen.hunt.queries.query import FIRMNESS
+from rulegen.hunt.relays import IS_RELAY
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A step as the log shows it."""
+
+    path: tuple[int, ...]  # relays, then the edge that does the step
+    repeats: tuple[int, ...]  # other edges by which the same process took the step
+
+
+@dataclass(frozen=True)
+class Found:
+    score: float
+    nodes: tuple[int | None, ...]  # for each query node, its graph node
+    steps: dict[int, Taken]
+
+
+class Aligner:
+    def __init__(self, facts: Facts, likeness: Likeness, matcher: Matcher, indicated: np.ndarray) -> None:
+        self._facts, self._likeness, self._matcher, self._indicated = facts, likeness, matcher, indicated
+        self._graph, self._query = facts.graph, facts.query
+        query = facts.query
+        self._steps = tuple(
+            Step(way.source, way.target, step.weight, step.need == "optional", number, way.via + 1)
+            for number, step in enumerate(query.steps)
+            for way in step.ways
+        )
+        self._named = np.array([bool(node.like) for node in query.nodes])
+        self._required = {number for number, step in enumerate(query.steps) if step.need == "required"}
+        self._answers: dict[tuple[bytes, ...], Alignment] = {}
+
+    def align(self, candidate: Candidate) -> Found | None:
+        """None where a required step, or the actor, is missing."""
+        query = self._query
+        fitting = {number: edges for number, edges in candidate.fitting.items() if len(edges)}
+        if not fitting or self._required - {query.ways[number][0] for number in fitting}:
+            return None
+        edges = np.unique(np.concatenate([*fitting.values(), np.array(list(candidate.relays), np.int64)]))
+        nodes, pair = self._pair(candidate, fitting, edges)
+        while True:
+            alignment = self._match(pair)
+            paths: dict[int, tuple[int, ...]] = {}
+            for (step, _), path in zip(query.ways, alignment.paths, strict=True):
+                if path and (step not in paths or len(path) < len(paths[step])):
+                    paths[step] = tuple(edges[list(path)].tolist())
+            if not self._strike_out_of_order(pair, edges, paths):
+                break
+        players = tuple(None if node is None else int(nodes[node]) for node in alignment.nodes)
+        if not paths or self._required - paths.keys() or players[query.actor] is None:
+            return None
+        steps = {step: Taken(path, self._repeats(candidate, step, path[-1], players)) for step, path in paths.items()}
+        return Found(float(alignment.score), players, steps)
+
+    def _pair(self, candidate: Candidate, fitting: dict[int, np.ndarray], edges: np.ndarray) -> tuple[np.ndarray, Pair]:
+        graph, anchor = self._graph, candidate.anchor
+        ends = np.stack([graph.edges.actor[edges], graph.edges.target[edges]], axis=1)
+        nodes = np.unique(np.append(ends, anchor.node))
+        fits = np.zeros((len(self._steps), len(edges)), bool)
+        for number, found in fitting.items():
+            fits[number, edges.searchsorted(found)] = True
+        allowed = np.array([self._facts.nodes_fit(role, nodes) for role in range(len(self._query.nodes))])
+        alike = self._likeness.of(nodes)
+        alike[np.ix_(~self._named, among(nodes, self._indicated))] = 1
+        similarity = np.where(allowed, alike, EXCLUDED)
+        first = (anchor.role, int(nodes.searchsorted(anchor.node)))
+        others = [seed for seed in np.argwhere(similarity >= 1).tolist() if seed[0] != first[0] and seed[1] != first[1]]
+        named, relays = graph.nodes.name[nodes] != 0, IS_RELAY[graph.edges.action[edges]]
+        seeds = np.array([first, *others])
+        return nodes, Pair(similarity, self._named, named, seeds, self._steps, nodes.searchsorted(ends), relays, fits)
+
+    def _match(self, pair: Pair) -> Alignment:
+        """Hosts of one fleet give the same candidate again and again."""
+        parts = (pair.similarity, pair.candidate_named, pair.seeds, pair.edges, pair.relays, pair.fits)
+        key = tuple(part.tobytes() for part in parts)
+        if key not in self._answers:
+            self._answers[key] = self._matcher.match(pair)
+        return self._answers[key]
+
+    def _strike_out_of_order(self, pair: Pair, edges: np.ndarray, paths: dict[int, tuple[int, ...]]) -> bool:
+        """Where two aligned steps are out of order, the less firm one loses the edges that cannot suit the other."""
+        query = self._query
+        for order in query.orders:
+            if order.earlier in paths and order.later in paths:
+                step, other = sorted((order.later, order.earlier), key=lambda one: FIRMNESS[query.steps[one].need])
+                suited = in_order(self._graph, query, order, step, edges, np.array(paths[other][-1:]))
+                if suited[edges.searchsorted(paths[step][-1])]:
+                    continue
+                rows = self._rows(step)
+                if not (pair.fits[rows] & suited).any() and query.steps[step].need == query.steps[other].need:
+                    rows, suited = self._rows(other), edges != paths[other][-1]  # another of its edges may do
+                pair.fits[rows] &= suited
+                return True
+        return False
+
+    def _rows(self, step: int) -> list[int]:
+        return [number for number, (owner, _) in enumerate(self._query.ways) if owner == step]
+
+    def _repeats(self, candidate: Candidate, step: int, edge: int, players: tuple[int | None, ...]) -> tuple[int, ...]:
+        """Between the same two nodes; and for a required step of the actor, to any node, as each is an offence."""
+        columns = self._graph.edges
+        alike = np.concatenate([edges for way, edges in candidate.repeats.items() if self._query.ways[way][0] == step])
+        same = (columns.actor[alike] == columns.actor[edge]) & (alike != edge)
+        if not (step in self._required and columns.actor[edge] == players[self._query.actor]):
+            same &= columns.target[alike] == columns.target[edge]
+        return tuple(sorted(set(alike[same].tolist())))

@@ -1,0 +1,145 @@
+"""Where to look: the processes that could play a part in the query, and when."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulegen.hunt.facts import Facts
+from rulegen.hunt.order import in_order
+from rulegen.hunt.relays import chains
+
+# Without a required step, leads are followed rarest first: this many always, and more while anchors stay few.
+SURE_LEADS = 3
+FEW_ANCHORS = 150
+_QUICK_EDGES = 200_000  # a step without a name is no lead if its action is commoner than this, and others exist
+
+
+@dataclass(frozen=True, eq=False)
+class Lead:
+    """Edges that fit one way."""
+
+    way: int
+    edges: np.ndarray
+    name: str | None = None  # the hint or indicator that they have at one end
+
+
+@dataclass(frozen=True)
+class Anchor:
+    role: int  # a query node
+    node: int
+    first: float  # NaN in a log without times
+    last: float
+
+
+@dataclass(frozen=True)
+class Leads:
+    followed: list[Lead]
+    known: list[Lead]  # those and the rest, which still tell a promising neighbour from others
+    too_common: list[str]  # names and steps that were not followed
+    absent: list[str]  # required steps that nothing in the log fits
+
+
+def find_leads(facts: Facts, namesakes: list[np.ndarray], indicated: dict[str, np.ndarray]) -> Leads:
+    """Every match has each required step, so the rarest of them leads to all."""
+    query = facts.query
+    named = _named_leads(facts, namesakes, indicated)
+    required: dict[int, list[Lead]] = defaultdict(list)
+    for number, (step, _) in enumerate(query.ways):
+        if query.steps[step].need == "required":
+            required[step].append(Lead(number, facts.everywhere(number)))
+    if not required:
+        return _rarest_first(facts, named)
+    edges = {step: np.concatenate([lead.edges for lead in leads]) for step, leads in required.items()}
+    if absent := [query.steps[step].name for step, found in edges.items() if not len(found)]:
+        return Leads([], [], [], absent)
+    for order in query.orders:
+        if order.earlier in required and order.later in required:
+            for step, other in ((order.earlier, order.later), (order.later, order.earlier)):
+                required[step] = [
+                    Lead(lead.way, lead.edges[in_order(facts.graph, query, order, step, lead.edges, edges[other])])
+                    for lead in required[step]
+                ]
+
+    def cost(step: int) -> tuple[bool, int]:  # an anchor on another node would find only one of its actors
+        beside = any(query.actor not in (way.source, way.target) for way in query.steps[step].ways)
+        return beside, sum(len(lead.edges) for lead in required[step])
+
+    known = [*named, *(lead for leads in required.values() for lead in leads)]
+    return Leads(required[min(required, key=cost)], known, [], [])
+
+
+def _named_leads(facts: Facts, namesakes: list[np.ndarray], indicated: dict[str, np.ndarray]) -> list[Lead]:
+    graph, query = facts.graph, facts.query
+    leads = []
+    for number, (step, way) in enumerate(query.ways):
+        if query.steps[step].need == "optional":
+            continue
+        for role, index in ((way.source, graph.by_actor), (way.target, graph.by_target)):
+            hinted = {query.nodes[role].like[0]: namesakes[role]} if len(namesakes[role]) else {}
+            for name, nodes in (hinted | indicated).items():
+                if len(edges := facts.fitting(number, index[nodes])):
+                    leads.append(Lead(number, edges, name))
+    return leads
+
+
+def _rarest_first(facts: Facts, named: list[Lead]) -> Leads:
+    """Names come first. Steps alone find an attack in which every name was changed."""
+    graph, query = facts.graph, facts.query
+    firm = {
+        number: int(graph.by_action.sizes(np.unique(way.actions)).sum())
+        for number, (step, way) in enumerate(query.ways)
+        if query.steps[step].need != "optional"
+    }
+    quick = _QUICK_EDGES if named else max(_QUICK_EDGES, sorted(firm.values())[:SURE_LEADS][-1])
+    plain = [Lead(number, facts.everywhere(number)) for number, size in firm.items() if size <= quick]
+    too_common = [_label(facts, Lead(number, np.zeros(0))) for number, size in firm.items() if size > quick]
+    followed, actors = [], set[tuple[int, int]]()
+    for leads in (named, plain):
+        by_size = sorted(((np.unique(graph.edges.actor[one.edges]), one) for one in leads), key=lambda one: len(one[0]))
+        for nodes, lead in by_size:
+            role = query.ways[lead.way][1].source
+            wider = actors | {(role, node) for node in nodes[: FEW_ANCHORS + 1].tolist()}
+            if len(wider) > max(FEW_ANCHORS, len(actors)) and len(followed) >= SURE_LEADS:
+                too_common.append(_label(facts, lead))
+            elif len(nodes):
+                followed.append(lead)
+                actors = wider
+    return Leads(followed, named, list(dict.fromkeys(too_common)), [])
+
+
+def _label(facts: Facts, lead: Lead) -> str:
+    return lead.name or f"the step '{facts.query.steps[facts.query.ways[lead.way][0]].name}'"
+
+
+def find_anchors(facts: Facts, leads: list[Lead]) -> list[Anchor]:
+    """One for each process and part, and again after each pause longer than the query's span."""
+    graph, query = facts.graph, facts.query
+    periods: dict[tuple[int, int], set[tuple[float, float]]] = defaultdict(set)
+    for lead in leads:
+        way = query.ways[lead.way][1]
+        role, ends = (query.actor, graph.edges.target) if way.target == query.actor else (way.source, graph.edges.actor)
+        by_node = defaultdict(list)
+        times = np.nan_to_num([graph.edges.first[lead.edges], graph.edges.last[lead.edges]], nan=-np.inf)
+        for node, first, last in zip(ends[lead.edges].tolist(), *times.tolist(), strict=True):
+            by_node[node].append((first, last))
+        for node, spans in by_node.items():
+            for player in chains(graph, [node], way.via if role == way.source else 0, forward=False):
+                periods[role, player].update(spans)
+    anchors = []
+    for (role, node), found in sorted(periods.items()):
+        if facts.nodes_fit(role, np.array([node]))[0]:
+            anchors += [Anchor(role, node, *episode) for episode in _episodes(sorted(found), query.within)]
+    return anchors
+
+
+def _episodes(periods: list[tuple[float, float]], pause: float) -> list[tuple[float, float]]:
+    episodes: list[tuple[float, float]] = []
+    for first, last in periods:
+        if first == -np.inf:
+            continue
+        if episodes and first - episodes[-1][1] <= pause:
+            episodes[-1] = (episodes[-1][0], max(last, episodes[-1][1]))
+        else:
+            episodes.append((first, last))
+    return episodes or [(np.nan, np.nan)]

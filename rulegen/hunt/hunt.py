@@ -1,0 +1,165 @@
+"""`hunt`: whether, where and when the attack that a query describes happened in host logs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.core.progress import Progress, silent
+from rulegen.core.wording import listed
+from rulegen.hunt.aligning import Aligner
+from rulegen.hunt.anchors import find_anchors, find_leads
+from rulegen.hunt.attacks import distinct_attacks
+from rulegen.hunt.blind_spots import blind_spots
+from rulegen.hunt.candidates import Cutter
+from rulegen.hunt.evidence import evidence_of
+from rulegen.hunt.facts import Facts
+from rulegen.hunt.graph.build import build_graph
+from rulegen.hunt.graph.graph import ProvenanceGraph
+from rulegen.hunt.likeness import Likeness
+from rulegen.hunt.matching.matchers import Matcher, load_matcher
+from rulegen.hunt.names import indicated
+from rulegen.hunt.queries.load import load_queries
+from rulegen.hunt.queries.query import Query
+from rulegen.hunt.results import HuntResult, Match, Search
+
+if TYPE_CHECKING:
+    from rulegen.data.options import ReadOptions
+    from rulegen.data.read import Data
+
+NEAR_MISSES = 3
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    search: Search
+    matches: list[Match]
+    near_misses: list[Match]
+    notes: list[str]
+
+
+def hunt(
+    query: str | os.PathLike[str] | Query,
+    data: Data | ProvenanceGraph,
+    *,
+    indicators: Sequence[str] = (),
+    matcher: str | Path | Matcher = "sgmnet",
+    threshold: float | None = None,
+    reduce: bool = True,
+    options: ReadOptions | None = None,
+    progress: Progress = silent,
+) -> HuntResult:
+    """`query` is a file, a built-in name or `all`.
+
+    An indicator is text from a report, such as an address or a file's name; `NODE=TEXT` makes it that node's hint.
+    Without `reduce`, candidates keep every neighbour and every repeated event.
+    """
+    queries = [query] if isinstance(query, Query) else load_queries(query)
+    queries, texts = _with_hints(queries, [indicators] if isinstance(indicators, str) else indicators)
+    chosen = matcher if isinstance(matcher, Matcher) else load_matcher(matcher)
+    if threshold is not None:
+        chosen = replace(chosen, threshold=threshold)
+    graph = build_graph(data, options, progress=progress)
+    holders = indicated(graph, texts)
+    outcomes = [_hunt_one(graph, one, chosen, holders, reduce, progress) for one in queries]
+    matches = sorted((match for one in outcomes for match in one.matches), key=_rank)
+    notes = [*graph.account.notes, *_indicator_notes(holders, matches)]
+    for one in outcomes:
+        notes += [f"{one.search.query}: {note}" if len(queries) > 1 else note for note in one.notes]
+    return HuntResult(
+        matches,
+        sorted((match for one in outcomes for match in one.near_misses), key=_rank)[:NEAR_MISSES],
+        [one.search for one in outcomes],
+        chosen.name,
+        round(chosen.threshold, 4),
+        graph.account.events,
+        len(graph.nodes),
+        len(graph.edges),
+        notes,
+    )
+
+
+def _hunt_one(
+    graph: ProvenanceGraph,
+    query: Query,
+    matcher: Matcher,
+    holders: dict[str, np.ndarray],
+    reduce: bool,
+    progress: Progress,
+) -> _Outcome:
+    facts, likeness = Facts(graph, query), Likeness(graph, query, matcher)
+    leads = find_leads(facts, likeness.namesakes, holders)
+    anchors = find_anchors(facts, leads.followed)
+    cutter = Cutter(facts, likeness, leads.known, reduce=reduce)
+    aligner = Aligner(facts, likeness, matcher, np.unique(np.concatenate([np.zeros(0, np.int64), *holders.values()])))
+    alignments, narrowed = [], 0
+    for done, anchor in enumerate(anchors, 1):
+        candidate = cutter.cut(anchor)
+        found = aligner.align(candidate)
+        alignments += [found] if found else []
+        narrowed += candidate.narrowed and not (found and found.score >= matcher.threshold)
+        progress(f"Hunting {query.name}", done / len(anchors))
+    above = [found for found in alignments if found.score >= matcher.threshold]
+    attacks = distinct_attacks(graph, query, above)
+    nearest = [] if attacks else distinct_attacks(graph, query, alignments)[:NEAR_MISSES]
+    matches, near_misses = (
+        [evidence_of(graph, query, attack, likeness, holders) for attack in some] for some in (attacks, nearest)
+    )
+    notes = blind_spots(graph, query)
+    if leads.too_common:
+        notes.append(
+            f"Too common to start from: {_some(leads.too_common)}. An attack that has none of the query's rarer names "
+            "and steps is missed. Mark a step `need: required` to try every process that takes it."
+        )
+    if narrowed:
+        notes.append(
+            f"Of the candidates that did not match, {narrowed:,} had too many neighbours to align, and kept the "
+            "likeliest. `--no-reduce` keeps them all."
+        )
+    search = Search(query.name, query.title, query.description, list(query.attack), len(anchors), len(matches))
+    return _Outcome(search, matches, near_misses, notes)
+
+
+def _rank(match: Match) -> tuple[int, float, str]:
+    return -len(match.indicators), -match.score, match.time or ""
+
+
+def _with_hints(queries: list[Query], indicators: Sequence[str]) -> tuple[list[Query], list[str]]:
+    """The queries with the hints that indicators give their nodes, and every indicator's text."""
+    keys = {node.key for query in queries for node in query.nodes}
+    hints: dict[str, tuple[str, ...]] = {}
+    texts = []
+    for indicator in indicators:
+        key, equals, text = indicator.partition("=")
+        text = (text if equals and key in keys else indicator).strip()
+        if not text:
+            raise BadInput("An indicator is empty. Give a name, an address or a part of a command line.")
+        if equals and key in keys:
+            hints[key] = (*hints.get(key, ()), text)
+        texts.append(text)
+    hinted = [
+        replace(query, nodes=tuple(replace(node, like=hints.get(node.key, node.like)) for node in query.nodes))
+        for query in queries
+    ]
+    return hinted, texts
+
+
+def _indicator_notes(holders: dict[str, np.ndarray], matches: list[Match]) -> list[str]:
+    touched = {text for match in matches for text in match.indicators}
+    absent = [text for text, nodes in holders.items() if not len(nodes)]
+    apart = [text for text, nodes in holders.items() if len(nodes) and text not in touched]
+    notes = [f"Not in the log: {_some(absent)}."] if absent else []
+    return notes + (
+        [f"In the log, but in no match: {_some(apart)}. `--cut` shows what happened there."] if apart else []
+    )
+
+
+def _some(names: list[str]) -> str:
+    return listed(names if len(names) <= _LISTED else [*names[:_LISTED], f"{len(names) - _LISTED:,} more"], "and")

@@ -1,0 +1,107 @@
+"""A query: the nodes of an attack and the steps between them.
+
+Tests are facts, which must hold. Hints (`like`) are what a report called things: another name only lowers the score.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from rulegen.hunt.graph.vocabulary import Action, Kind
+from rulegen.hunt.queries.patterns import TextTest
+
+MAX_NODES = 100
+MAX_STEPS = 200
+MAX_VIA = 4
+DEFAULT_VIA = 2
+DEFAULT_SLACK = 2.0
+
+Need = Literal["required", "expected", "optional"]
+FIRMNESS: dict[Need, int] = {"optional": 0, "expected": 1, "required": 2}
+
+
+@dataclass(frozen=True)
+class QueryNode:
+    key: str
+    kind: Kind
+    like: tuple[str, ...] = ()
+    name: TextTest | None = None
+    program: TextTest | None = None  # the name compiled into the file where the log has it, or else the name
+    command: TextTest | None = None
+    user: TextTest | None = None
+
+
+@dataclass(frozen=True)
+class Rights:
+    """Bits of an access mask."""
+
+    any_of: int = 0
+    all_of: int = 0
+    none_of: int = 0
+
+
+@dataclass(frozen=True)
+class Others:
+    """How many other targets the actor treated in the same way, within some seconds on either side."""
+
+    within: float
+    at_least: int = 0
+    at_most: int | None = None
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to take a step: an edge of the query."""
+
+    source: int
+    actions: tuple[Action, ...]
+    target: int
+    via: int = DEFAULT_VIA  # processes that may stand between the source and the one that acts
+    rights: Rights | None = None
+    detail: TextTest | None = None
+    event: TextTest | None = None  # on the kind of event, such as "Sysmon 10"
+    others: Others | None = None
+    source_younger_than: float | None = None  # fails where the start of the process that acts was not logged
+    target_older_than: float | None = None  # holds where the target's start was not logged
+
+
+@dataclass(frozen=True)
+class QueryStep:
+    name: str
+    ways: tuple[Way, ...]  # any one is enough
+    need: Need = "expected"  # the matcher weighs the lack of an expected step; without a required one, no match
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Order:
+    """Of two steps, where both are found."""
+
+    earlier: int
+    later: int
+    within: float = float("inf")
+
+
+@dataclass(frozen=True)
+class Query:
+    name: str
+    nodes: tuple[QueryNode, ...]
+    steps: tuple[QueryStep, ...]
+    actor: int  # the process that a match accuses
+    orders: tuple[Order, ...] = ()
+    title: str = ""
+    description: str = ""
+    attack: tuple[str, ...] = ()
+    within: float = float("inf")  # seconds on either side of the anchor
+    slack: float = DEFAULT_SLACK  # seconds by which events may be logged out of order
+
+    @cached_property
+    def ways(self) -> list[tuple[int, Way]]:
+        """Every way, with the number of its step."""
+        return [(number, way) for number, step in enumerate(self.steps) for way in step.ways]
+
+
+def busiest_process(nodes: tuple[QueryNode, ...], steps: tuple[QueryStep, ...]) -> int:
+    """The actor of a query that names none."""
+    sources = [step.ways[0].source for step in steps if step.need != "optional"]
+    return max((source for source in sources if nodes[source].kind == Kind.PROCESS), key=sources.count)

@@ -1,0 +1,222 @@
+"""Queries in YAML. Nothing is passed over: a key or a word that means nothing is an error with its line."""
+
+import re
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+from typing import Any, cast, get_args
+
+from rulegen.core.errors import BadInput
+from rulegen.core.windows import parse_duration
+from rulegen.core.wording import listed
+from rulegen.hunt.graph.vocabulary import Action, Kind, act_on
+from rulegen.hunt.queries.located import Located, read_located
+from rulegen.hunt.queries.patterns import TextTest
+from rulegen.hunt.queries.query import (
+    DEFAULT_SLACK,
+    DEFAULT_VIA,
+    MAX_NODES,
+    MAX_STEPS,
+    MAX_VIA,
+    Need,
+    Order,
+    Others,
+    Query,
+    QueryNode,
+    QueryStep,
+    Rights,
+    Way,
+    busiest_process,
+)
+from rulegen.hunt.queries.rights import RIGHTS
+
+Fields = dict[str, Located]
+
+_DAY = 86_400.0
+_KINDS = {kind.name.lower(): kind for kind in Kind}
+_ACTIONS = {action.name.lower(): action for action in Action}
+_NODE_TESTS = ("name", "program", "command", "user")
+_NODE_KEYS = ("type", "like", *_NODE_TESTS, *(f"not_{key}" for key in _NODE_TESTS))
+_WAY_KEYS = (
+    *("do", "via", "rights", "all_rights", "not_rights", "detail", "not_detail", "event", "not_event"),
+    *("others", "source_younger_than", "target_older_than"),
+)
+_STEP_KEYS = ("any", "need", "weight", "after", "before", "within")
+_TARGETS = {
+    Action[word.upper()]: kinds
+    for words, kinds in {
+        "start access remote_thread stop": (Kind.PROCESS,),
+        "execute load": (Kind.FILE, Kind.MEMORY),
+        "connect accept send receive": (Kind.SOCKET,),
+        "dns": (Kind.DOMAIN,),
+        "registry_create registry_set registry_delete": (Kind.REGISTRY,),
+        "pipe_create pipe_connect": (Kind.PIPE,),
+    }.items()
+    for word in words.split()
+}
+
+
+def read_yaml_query(content: bytes | str, name: str) -> Query:
+    """An error says what is wrong and on which line; the caller adds the file."""
+    keys = ("title", "description", "attack", "actor", "within", "slack", "nodes", "steps")
+    top = read_located(content).fields(keys, needed=("nodes", "steps"))
+    listed_nodes, listed_steps = top["nodes"].entries(), top["steps"].entries()
+    if len(listed_nodes) > MAX_NODES or len(listed_steps) > MAX_STEPS:
+        raise top["nodes"].fault(f"a query may have {MAX_NODES} nodes and {MAX_STEPS} steps. Split it.")
+    nodes = tuple(_node(key, entry) for key, entry in listed_nodes.items())
+    steps = tuple(_step(key, entry, nodes) for key, entry in listed_steps.items())
+    firm = {end for step in steps if step.need != "optional" for way in step.ways for end in (way.source, way.target)}
+    if not firm:
+        raise top["steps"].fault("every step is optional, so anything would match. Take `need: optional` off one.")
+    _check_joined(nodes, steps, listed_nodes)
+    actor = _node_number(top["actor"], top["actor"].text(), nodes) if "actor" in top else busiest_process(nodes, steps)
+    if nodes[actor].kind != Kind.PROCESS or actor not in firm:
+        raise top["actor"].fault("the actor must be a process in a step that is not optional.")
+    return Query(
+        name,
+        nodes,
+        steps,
+        actor,
+        tuple(_orders(listed_steps)),
+        title=top["title"].text() if "title" in top else "",
+        description=" ".join(top["description"].text().split()) if "description" in top else "",
+        attack=tuple(map(_technique, top["attack"].items())) if "attack" in top else (),
+        within=_seconds(top, "within") or _DAY,
+        slack=DEFAULT_SLACK if (slack := _seconds(top, "slack")) is None else slack,
+    )
+
+
+def _node(key: str, entry: Located) -> QueryNode:
+    fields = {"type": entry} if isinstance(entry.value, str) else entry.fields(_NODE_KEYS, needed=("type",))
+    kind = _KINDS[fields["type"].choice(fields["type"].text().lower(), _KINDS, "type of node")]
+    for test, found in fields.items():
+        if kind != Kind.PROCESS and test.removeprefix("not_") in ("command", "user"):
+            raise found.fault(f"only a process has a {test.removeprefix('not_')}.")
+    like = tuple(one.text() for one in fields["like"].items()) if "like" in fields else ()
+    if any("*" in hint for hint in like):
+        raise fields["like"].fault("`like` takes a plain name. A pattern goes in `name`, which must then fit.")
+    tests = {test: _text_test(fields, test, on_paths=test != "command") for test in _NODE_TESTS}
+    return QueryNode(key, kind, like, **tests)
+
+
+def _step(name: str, entry: Located, nodes: tuple[QueryNode, ...]) -> QueryStep:
+    fields = {"do": entry} if isinstance(entry.value, str) else entry.fields((*_WAY_KEYS, *_STEP_KEYS))
+    if ("do" in fields) == ("any" in fields):
+        raise entry.fault(f"{entry.key} needs either `do`, or `any` with a list of ways.")
+    ways = [fields]
+    if "any" in fields:
+        ways = [
+            fields | ({"do": one} if isinstance(one.value, str) else one.fields(_WAY_KEYS, needed=("do",)))
+            for one in fields["any"].items()
+        ]
+    given: dict[str, Any] = {}
+    if need := fields.get("need"):
+        given["need"] = cast(Need, need.choice(need.text().lower(), get_args(Need), "need"))
+    if weight := fields.get("weight"):
+        given["weight"] = float(weight.number(1, 100))
+    return QueryStep(name, tuple(_way(way, nodes) for way in ways), **given)
+
+
+def _orders(steps: Fields) -> Iterator[Order]:
+    names = list(steps)
+    for number, (name, entry) in enumerate(steps.items()):
+        fields = entry.value if isinstance(entry.value, dict) else {}
+        if "within" in fields and not fields.keys() & {"after", "before"}:
+            raise fields["within"].fault("`within` counts from another step. Name it with `after` or `before`.")
+        for key in ("after", "before"):
+            for one in fields[key].items() if key in fields else ():
+                if one.text() == name:
+                    raise one.fault(f"a step cannot come {key} itself.")
+                other = names.index(one.choice(one.text(), names, "step of this query"))
+                earlier, later = (other, number) if key == "after" else (number, other)
+                yield Order(earlier, later, _seconds(fields, "within") or float("inf"))
+
+
+def _way(fields: Fields, nodes: tuple[QueryNode, ...]) -> Way:
+    do = fields["do"]
+    words = re.sub(r"\s*\|\s*", "|", do.text()).split()
+    if len(words) != 3:
+        raise do.fault("a step is three words, as in `shell write dump` or `shell connect|accept server`.")
+    source, target = _node_number(do, words[0], nodes), _node_number(do, words[2], nodes)
+    kind = nodes[target].kind
+    if nodes[source].kind != Kind.PROCESS or source == target:
+        raise do.fault("a step starts with the process that acts, and ends with another node.")
+    actions = tuple(act_on(_ACTIONS[do.choice(word.lower(), _ACTIONS, "action")], kind) for word in words[1].split("|"))
+    for action in actions:
+        if kind not in _TARGETS.get(action, Kind):
+            kinds = listed([one.name.lower() for one in _TARGETS[action]], "or")
+            raise do.fault(f"`{action.name.lower()}` acts on a {kinds}, and `{words[2]}` is a {kind.name.lower()}.")
+    masks = [_mask(fields.get(key)) for key in ("rights", "all_rights", "not_rights")]
+    if any(masks) and actions != (Action.ACCESS,):
+        raise do.fault("only `access` has rights.")
+    return Way(
+        source,
+        actions,
+        target,
+        via=fields["via"].number(0, MAX_VIA) if "via" in fields else DEFAULT_VIA,
+        rights=Rights(*masks) if any(masks) else None,
+        detail=_text_test(fields, "detail", on_paths=False),
+        event=_text_test(fields, "event", on_paths=False),
+        others=_others(fields["others"]) if "others" in fields else None,
+        source_younger_than=_seconds(fields, "source_younger_than"),
+        target_older_than=_seconds(fields, "target_older_than"),
+    )
+
+
+def _others(entry: Located) -> Others:
+    fields = entry.fields(("within", "at_least", "at_most"), needed=("within",))
+    least = fields["at_least"].number(1, 10**6) if "at_least" in fields else 0
+    most = fields["at_most"].number(least, 10**6) if "at_most" in fields else None
+    if not least and most is None:
+        raise entry.fault("`others` needs `at_least` or `at_most`.")
+    return Others(_seconds(fields, "within") or 0, least, most)
+
+
+def _mask(entry: Located | None) -> int:
+    def bits(one: Located) -> int:
+        word = one.text().lower().removeprefix("process_")
+        if re.fullmatch(r"0x0{0,8}[1-9a-f][0-9a-f]{0,7}", word):
+            return int(word, 16)
+        return RIGHTS[one.choice(word, RIGHTS, "right, nor a mask such as 0x10")]
+
+    return reduce(or_, map(bits, entry.items())) if entry else 0
+
+
+def _text_test(fields: Fields, key: str, *, on_paths: bool) -> TextTest | None:
+    wanted, unwanted = (
+        tuple(one.text(may_be_empty=key == "detail") for one in fields[name].items()) if name in fields else ()
+        for name in (key, f"not_{key}")
+    )
+    return TextTest(wanted, unwanted, on_paths) if wanted or unwanted else None
+
+
+def _seconds(fields: Fields, key: str) -> float | None:
+    if key not in fields:
+        return None
+    text = fields[key].text()
+    try:
+        return 0.0 if key == "slack" and text in ("0", "0s") else float(parse_duration(text))
+    except BadInput as error:
+        raise fields[key].fault(str(error)) from error
+
+
+def _technique(entry: Located) -> str:
+    technique = entry.text().upper()
+    if not re.fullmatch(r"T[0-9]{4}(\.[0-9]{3})?", technique):
+        raise entry.fault("`attack` takes ATT&CK technique ids, such as T1003.001.")
+    return technique
+
+
+def _node_number(entry: Located, key: str, nodes: tuple[QueryNode, ...]) -> int:
+    keys = [node.key for node in nodes]
+    return keys.index(entry.choice(key, keys, "node of this query"))
+
+
+def _check_joined(nodes: tuple[QueryNode, ...], steps: tuple[QueryStep, ...], entries: Fields) -> None:
+    links = [{way.source, way.target} for step in steps for way in step.ways]
+    joined = set(links[0])
+    for _ in nodes:
+        joined.update(*(link for link in links if link & joined))
+    for number, node in enumerate(nodes):
+        if number not in joined:
+            raise entries[node.key].fault(f"no chain of steps joins `{node.key}` to the first step. Add one.")

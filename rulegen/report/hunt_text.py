@@ -1,0 +1,75 @@
+"""A hunt's result for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rulegen.core.printable import printable
+from rulegen.core.wording import shortened
+from rulegen.hunt.queries.query import Query
+from rulegen.hunt.results import Evidence, HuntResult, Match, Process
+from rulegen.report.figures import count, counted
+
+_EVENTS_SHOWN = 12
+_WIDTH = 150
+
+
+def hunt_text(result: HuntResult, limit: int) -> str:
+    lines = [headline(result) + "."]
+    for number, match in enumerate(result.matches[:limit], 1):
+        lines += ["", f"{number}. {_title(match)}", *_details(match)]
+    if len(result.matches) > limit:
+        lines += ["", f"{count(len(result.matches) - limit)} more are not shown. Raise --limit, or use --json."]
+    if result.near_misses and not result.matches:
+        lines += ["", f"Nearest, under the threshold of {result.threshold:.2f}: {_title(result.near_misses[0])}"]
+        lines += _details(result.near_misses[0])
+    return "\n".join(map(printable, lines))
+
+
+def headline(result: HuntResult) -> str:
+    found = len(result.matches)
+    what = result.searches[0].query if len(result.searches) == 1 else f"{len(result.searches)} queries"
+    matches = f"{count(found)} matches" if found > 1 else "1 match" if found else "No match"
+    return f"{matches} for {what} in {counted(result.events, 'event')}"
+
+
+def listing_text(queries: Sequence[Query]) -> str:
+    width = max(len(query.name) for query in queries)
+    return "\n".join(f"{query.name:{width}}  {query.title} ({', '.join(query.attack)})" for query in queries)
+
+
+def short_name(name: str) -> str:
+    return name.replace("\\", "/").rstrip("/").rpartition("/")[2] or name
+
+
+def process_text(process: Process) -> str:
+    return (short_name(process.image) or process.id) + f" ({process.pid})" * (process.pid is not None)
+
+
+def event_place(event: Evidence) -> str:
+    record = f"record {event.record_id}, " * (event.record_id is not None)
+    return f"{record}{event.file}:{event.line}"
+
+
+def _title(match: Match) -> str:
+    return (
+        f"{match.title}{f' [{techniques}]' if (techniques := ', '.join(match.attack)) else ''}, score {match.score:.2f}"
+    )
+
+
+def _details(match: Match) -> Iterator[str]:
+    actor = match.actor
+    facts = {
+        "Actor": (actor.image or actor.id) + f", pid {actor.pid}" * (actor.pid is not None),
+        "Host": ", as ".join(filter(None, (actor.host, actor.user))),
+        "Command": actor.command_line,
+        "Lineage": " > ".join(map(process_text, [*reversed(match.ancestors), actor])) if match.ancestors else "",
+        "With": ", ".join(map(process_text, match.partners)),
+        "Found": "; ".join(step.name for step in match.steps),
+        "Missing": "; ".join(match.missing_steps),
+        "Touches": ", ".join(match.indicators),
+    }
+    yield from (f"   {label:8} {shortened(text, _WIDTH)}" for label, text in facts.items() if text)
+    for event in match.events[:_EVENTS_SHOWN]:
+        deed = " ".join(filter(None, (short_name(event.process), event.action, event.target, event.mask)))
+        yield f"   {event.time or 'no time'}  {shortened(deed, _WIDTH)}  [{event.code}, {event_place(event)}]"
+    if more := len(match.events[_EVENTS_SHOWN:]) + match.more_events:
+        yield f"   and {counted(more, 'more event')}"
