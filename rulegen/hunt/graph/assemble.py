@@ -14,10 +14,11 @@ from rulegen.hunt.graph.vocabulary import Action
 _DRIFTING = (Action.CONNECT, Action.ACCEPT, Action.DNS)
 
 
-def assemble(collector: Collector, rows: np.ndarray, account: Account) -> ProvenanceGraph:
+def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
+    rows = collector.rows()
     notes = account.notes + _set_clocks(collector, rows)
     settle(rows, collector.mentions)
-    rows = rows[(rows["action"] != Action.STOP) | (rows["log"] == Log.NODE_LINK)]  # an end only tells lives apart
+    rows = rows[(rows["action"] != Action.STOP) | (rows["log"] > Log.SECURITY)]  # an end only tells lives apart
     doubled = _doubled(rows)
     collector.skipped["Security events that another event repeats"] += int(
         (doubled & (rows["action"] != Action.EXECUTE)).sum()

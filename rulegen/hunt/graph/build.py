@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
+from rulegen.core.wording import listed
+from rulegen.data.buffers import whole
 from rulegen.data.options import DEFAULTS, ReadOptions
-from rulegen.data.read import read_batches, siem_addresses
+from rulegen.data.read import Data, read_batches, siem_addresses
 from rulegen.data.reading import Reading
 from rulegen.data.sources import Source, files_in, opened, unpacked
 from rulegen.hunt.graph.assemble import assemble
@@ -18,35 +22,95 @@ from rulegen.hunt.graph.collector import Collector
 from rulegen.hunt.graph.graph import Account, ProvenanceGraph
 from rulegen.hunt.graph.logs import LogReader
 from rulegen.hunt.graph.records import Records, source_records, table_records
+from rulegen.hunt.graph.store import MARK, mapped_graph
 
-if TYPE_CHECKING:
-    from rulegen.data.read import Data
+_LINES_PER_REPORT = 1 << 13
 
 
 def build_graph(
     data: Data | ProvenanceGraph, options: ReadOptions | None = None, *, progress: Progress = silent
 ) -> ProvenanceGraph:
-    """One edge for each thing that an event tells of. `graph.account` says what was skipped, and why."""
+    """One edge for each thing that an event tells of; or the saved graph that `data` names.
+
+    `graph.account` says what was skipped, and why. Logs that give no edge are refused.
+    """
     if isinstance(data, ProvenanceGraph):
         return data
     inputs = list(data) if isinstance(data, Sequence) and not isinstance(data, str) else [data]
-    reading = Reading(options or DEFAULTS, None, [])
+    if not inputs:
+        raise BadInput("No data was given. Name a file or folder, or - for standard input.")
+    reading, saved = Reading(options or DEFAULTS, None, []), None
     collector = Collector(reading.options)
     reader = LogReader(collector)
-    for name, records in _sources(inputs, reading, progress):
-        reading.sources.append(name)
-        reader.read(name, records)
-    reader.finish()
-    graph = assemble(collector, collector.rows(), Account(reader.events, {}, reading.notes, reading.sources))
+    with _without_collecting_cycles():
+        for name, content in _contents(inputs, reading, progress):
+            reading.sources.append(name)
+            if isinstance(content, ProvenanceGraph):
+                saved = (name, content)
+            elif saved is None:
+                reader.read(name, content)
+            if saved and len(reading.sources) > 1:
+                raise BadInput(f"{saved[0]} is a saved graph, and cannot be joined with other data. Name it alone.")
+        if saved:
+            return saved[1]
+        reader.replay_calls()
+        graph = assemble(collector, Account(reader.events, {}, reading.notes, reading.sources))
     progress("Reading", 1.0)
+    if not len(graph.edges):
+        raise _no_edges(graph.account)
     return graph
 
 
-def _sources(inputs: list, reading: Reading, progress: Progress) -> Iterator[tuple[str, Records]]:
-    paths = [one for one in inputs if isinstance(one, str | os.PathLike) and not siem_addresses(one)[0]]
-    files = list(dict.fromkeys(file.absolute() for one in paths if one != "-" for file in files_in(Path(one))))
-    root = os.path.commonpath([file.parent for file in files]) if files else ""
-    for file in files:
+def _contents(
+    inputs: list[Any], reading: Reading, progress: Progress
+) -> Iterator[tuple[str, Records | ProvenanceGraph]]:
+    files: dict[Path | None, int] = {}  # with their sizes; None is standard input
+    for one in inputs:
+        if not isinstance(one, str | os.PathLike) or siem_addresses(one)[0]:
+            tables = read_batches(one, options=reading.options, notes=reading.notes, progress=progress)
+            columns = ({name: whole(table[name]) for name in table.column_names} for table in tables)
+            yield one if isinstance(one, str) else type(one).__name__, table_records(columns)
+        elif str(one) == "-":
+            files[None] = 0
+        else:
+            files |= {Path(os.path.abspath(file)): file.stat().st_size for file in files_in(Path(one))}
+    root = os.path.commonpath([file.parent for file in files if file] or [""])
+    done, total = 0, sum(files.values())
+    for file, size in files.items():
         with opened(file) as stream:
-            for source in unpacked(Source(file.relative_to(root).as_posix(), stream, on_disk=file.stat().st_size > 0)):
-                yield source.name, source_records(source, reading)
+            name = file.relative_to(root).as_posix() if file else "standard input"
+            for source in unpacked(Source(name, stream, on_disk=size > 0)):
+                if source.head.startswith(MARK):
+                    with source.seekable() as copy:
+                        yield source.name, mapped_graph(copy, source.name)
+                    continue
+
+                def reported(records: Records, before: int = done, known: bool = size > 0) -> Records:
+                    for count, numbered in enumerate(records):
+                        if not count % _LINES_PER_REPORT:
+                            progress("Reading", (before + stream.tell()) / total if known else None)
+                        yield numbered
+
+                yield source.name, reported(source_records(source, reading))
+        done += size
+
+
+def _no_edges(account: Account) -> BadInput:
+    where = listed(account.sources, "and") if len(account.sources) <= 3 else f"{len(account.sources):,} files"
+    skipped = "; ".join(f"{count:,} {reason}" for reason, count in list(account.skipped.items())[:3])
+    return BadInput(
+        f"{where}: none of the {account.events:,} events tells what a process did{f' ({skipped})' if skipped else ''}. "
+        "Give Sysmon, Windows Security, auditd or Auditbeat events with all their fields, or node-link JSON."
+    )
+
+
+@contextmanager
+def _without_collecting_cycles() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, which the collector would search for again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rulegen.core.errors import BadInput
-from rulegen.core.table import Texts
+from rulegen.core.table import Numbers, Texts
 from rulegen.data.options import DEFAULTS, ReadOptions
 from rulegen.data.times import epoch_seconds
 from rulegen.hunt.graph.fields import text
@@ -24,6 +24,8 @@ _SAME_CLOCK_SECONDS = 1.0
 
 def seconds(times: Sequence[Any], field: str, options: ReadOptions) -> np.ndarray:
     """Times in any spelling. None is NaN."""
+    if set(map(type, times)) <= {float, type(None)}:
+        return epoch_seconds(Numbers(np.array(times, np.float64)), field, options)
     codes: dict[str, int] = {}
     rows = [-1 if time is None else codes.setdefault(text(time), len(codes)) for time in times]
     return epoch_seconds(Texts(np.array(rows, np.int64), list(codes)), field, options)

@@ -1,8 +1,11 @@
 """Where the readers of each kind of log put what they find, before clocks and identities are settled."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
+from ipaddress import IPv6Address
 from typing import Any
 
 import numpy as np
@@ -40,9 +43,10 @@ class Mention:
         """Fill the gaps with what another mention of the same node says."""
         if self.name.lower().startswith("\\device\\") and other.name[1:2] == ":":
             self.name = other.name
-        for field in fields(self):
-            if field.type is str and not getattr(self, field.name):
-                setattr(self, field.name, getattr(other, field.name))
+        self.name, self.user = self.name or other.name, self.user or other.user
+        self.pid = other.pid if self.pid < 0 else self.pid
+        self.command_line = self.command_line or other.command_line
+        self.original_name = self.original_name or other.original_name
 
 
 _COLUMNS = [("actor", "i4"), ("target", "i4"), ("action", "u1"), ("mask", "u4"), ("detail", "i4")]
@@ -112,8 +116,13 @@ class Collector:
         return np.concatenate(blocks)
 
 
+@lru_cache(maxsize=4096)
 def socket_name(address: str, port: str) -> str:
-    address = address.lower().removeprefix("::ffff:" if "." in address else "")
+    """The same for every spelling of an IPv6 address, and for an IPv4 address inside one."""
+    if ":" in address:
+        with suppress(ValueError):
+            parsed = IPv6Address(address)
+            address = str(parsed.ipv4_mapped or parsed)
     if not port:
         return address
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

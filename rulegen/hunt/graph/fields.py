@@ -91,7 +91,7 @@ _UNSET = ("", "-", None)
 _MAX_DEPTH = 8
 _XML_DATA = re.compile(r"<Data Name=(['\"])(\w+)\1>([^<]*)<")
 _XML_SYSTEM = re.compile(r"<(EventID|EventRecordID|Channel|Computer|Keywords)\b[^<>]*>([^<]*)<")
-_XML_TIME = re.compile(r"SystemTime=['\"]([^'\"<]*)")
+_XML_TIME = re.compile(r"(SystemTime)=['\"]([^'\"<]*)")
 _PROSE = re.compile(r"^(\w+)(?:: |=)(.*?)\r?$", re.MULTILINE)
 
 
@@ -102,7 +102,7 @@ def fields_of(record: Record) -> Fields:
     if isinstance(message, str) and "utc" not in fields:
         if "<Data Name=" in message:
             spelled = dict(_XML_SYSTEM.findall(message)) | {name: text for _, name, text in _XML_DATA.findall(message)}
-            spelled |= {"SystemTime": time for time in _XML_TIME.findall(message)}
+            spelled |= _XML_TIME.findall(message)
             fields.pop("image", None)  # a syslog envelope names the logger
             fields |= _named({name: unescape(text) if "&" in text else text for name, text in spelled.items()})
         elif "\nUtcTime: " in message:

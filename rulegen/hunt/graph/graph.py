@@ -18,11 +18,7 @@ import numpy as np
 from rulegen.hunt.graph.texts import Texts, offsets_of, spans
 from rulegen.hunt.graph.vocabulary import Action, Kind
 
-TEXT = "<i4"
-
-
-def _column(dtype: str, *, text: bool = False) -> Any:
-    return field(metadata={"dtype": np.dtype(dtype), "text": text})
+_TEXT = {"dtype": "<i4", "text": True}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,45 +39,45 @@ class Columns:
 
     @classmethod
     def text_columns(cls) -> list[str]:
-        return [column.name for column in fields(cls) if column.metadata["text"]]
+        return [column.name for column in fields(cls) if "text" in column.metadata]
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes(Columns):
-    kind: np.ndarray = _column("u1")
-    name: np.ndarray = _column(TEXT, text=True)  # image, path, address:port, key, pipe or domain
-    host: np.ndarray = _column(TEXT, text=True)
-    pid: np.ndarray = _column("<i8")  # -1 where there is none
-    user: np.ndarray = _column(TEXT, text=True)
-    command_line: np.ndarray = _column(TEXT, text=True)
-    original_name: np.ndarray = _column(TEXT, text=True)  # as compiled into a program or a loaded library
-    start: np.ndarray = _column("<f8")  # NaN unless the start was logged
-    source_id: np.ndarray = _column(TEXT, text=True)  # the log's own GUID or UUID
+    kind: np.ndarray = field(metadata={"dtype": "u1"})
+    name: np.ndarray = field(metadata=_TEXT)  # image, path, address:port, key, pipe or domain
+    host: np.ndarray = field(metadata=_TEXT)
+    pid: np.ndarray = field(metadata={"dtype": "<i8"})  # -1 where there is none
+    user: np.ndarray = field(metadata=_TEXT)
+    command_line: np.ndarray = field(metadata=_TEXT)
+    original_name: np.ndarray = field(metadata=_TEXT)  # as compiled into a program or a loaded library
+    start: np.ndarray = field(metadata={"dtype": "<f8"})  # NaN unless the start was logged
+    source_id: np.ndarray = field(metadata=_TEXT)  # the log's own GUID or UUID
 
 
 @dataclass(frozen=True, eq=False)
 class Edges(Columns):
     """In order of `first`, with edges that have no time at the end."""
 
-    actor: np.ndarray = _column("<i4")
-    target: np.ndarray = _column("<i4")
-    action: np.ndarray = _column("u1")
-    first: np.ndarray = _column("<f8")
-    last: np.ndarray = _column("<f8")
-    count: np.ndarray = _column("<i4")  # of events: 1 until edges are merged
-    mask: np.ndarray = _column("<u4")  # 0 where there is none
-    detail: np.ndarray = _column(TEXT, text=True)  # see Action
+    actor: np.ndarray = field(metadata={"dtype": "<i4"})
+    target: np.ndarray = field(metadata={"dtype": "<i4"})
+    action: np.ndarray = field(metadata={"dtype": "u1"})
+    first: np.ndarray = field(metadata={"dtype": "<f8"})
+    last: np.ndarray = field(metadata={"dtype": "<f8"})
+    count: np.ndarray = field(metadata={"dtype": "<i4"})  # of events: 1 until edges are merged
+    mask: np.ndarray = field(metadata={"dtype": "<u4"})  # 0 where there is none
+    detail: np.ndarray = field(metadata=_TEXT)  # see Action
 
 
 @dataclass(frozen=True, eq=False)
 class Events(Columns):
     """The events of the first edge in time order, then those of the second, and so on."""
 
-    time: np.ndarray = _column("<f8")
-    record: np.ndarray = _column("<i8")  # the record id or audit serial; -1 where there is none
-    code: np.ndarray = _column(TEXT, text=True)  # "Sysmon 10", "Security 4688", "execve"
-    file: np.ndarray = _column(TEXT, text=True)
-    line: np.ndarray = _column("<i8")  # from 1; in a table, an array or a SIEM's answer, the row
+    time: np.ndarray = field(metadata={"dtype": "<f8"})
+    record: np.ndarray = field(metadata={"dtype": "<i8"})  # the record id or audit serial; -1 where there is none
+    code: np.ndarray = field(metadata=_TEXT)  # "Sysmon 10", "Security 4688", "execve"
+    file: np.ndarray = field(metadata=_TEXT)
+    line: np.ndarray = field(metadata={"dtype": "<i8"})  # from 1; in a table, an array or a SIEM's answer, the row
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,7 +54,7 @@ def starts_in(rows: np.ndarray) -> np.ndarray:
 def settle(rows: np.ndarray, mentions: list[Mention]) -> None:
     """Make each row's actor and target a settled mention, adding mentions as needed."""
     ends = np.concatenate([rows["actor"], rows["target"]])
-    open_slots = np.flatnonzero(~np.array([mention.settled for mention in mentions])[ends])
+    open_slots = np.flatnonzero(~np.array([mention.settled for mention in mentions], bool)[ends])
     if not len(open_slots):
         return
     times, logs = np.tile(np.nan_to_num(rows["time"]), 2), np.tile(rows["log"], 2)

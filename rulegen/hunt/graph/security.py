@@ -8,9 +8,14 @@ from rulegen.hunt.graph.windows import Incomplete, WindowsEvent
 
 _INTEGRITY = {"4096": "Low", "8192": "Medium", "12288": "High", "16384": "System"}
 _FAILURE = re.compile(r"fail|^0x801|^-9218868437227405312$", re.IGNORECASE)
-_READS, _WRITES, _CREATES_KEY, _DELETES = 0x1, 0x2, 0x4, 0x10000
+_READS, _WRITES, _APPENDS, _DELETES, _CHANGES_RIGHTS = 0x1, 0x2, 0x4, 0x10000, 0xC0110
 _RIGHTS = {
-    Kind.FILE: ((_READS, Action.READ), (0x2 | 0x4, Action.WRITE), (_DELETES, Action.DELETE), (0xC0110, Action.MODIFY)),
+    Kind.FILE: (
+        (_READS, Action.READ),
+        (_WRITES | _APPENDS, Action.WRITE),
+        (_DELETES, Action.DELETE),
+        (_CHANGES_RIGHTS, Action.MODIFY),
+    ),
     Kind.REGISTRY: ((_READS, Action.READ), (_WRITES, Action.REGISTRY_SET), (_DELETES, Action.REGISTRY_DELETE)),
 }
 _KINDS = {"file": Kind.FILE, "key": Kind.REGISTRY, "process": Kind.PROCESS}
@@ -71,15 +76,11 @@ def _value_change(event: WindowsEvent) -> None:
     event.acts(Action.REGISTRY_SET, Kind.REGISTRY, key, event.text("value"))
 
 
-def _connection(event: WindowsEvent) -> None:
-    event.connection(far="source" if event.inbound() else "destination", server="destination")
-
-
 READERS: dict[int, Reader] = {
     4656: _handle_request,
     4657: _value_change,
     4663: _object_access,
     4688: _process_create,
     4689: WindowsEvent.ends,
-    5156: _connection,
+    5156: WindowsEvent.connection,
 }

@@ -32,10 +32,6 @@ def _process_create(event: WindowsEvent) -> None:
     event.starts(parent, child, event.text("integrity"))
 
 
-def _network(event: WindowsEvent) -> None:
-    event.connection(far="source" if event.inbound() else "destination", server="destination")
-
-
 def _image_load(event: WindowsEvent) -> None:
     signer = "unsigned" if event.text("signed").lower() == "false" else event.text("signer")
     library = event.collector.mentions[event.acts(Action.LOAD, Kind.FILE, event.needed("path"), signer)]
@@ -77,7 +73,7 @@ def _tampering(event: WindowsEvent) -> None:
 READERS: dict[int, Reader] = {
     1: _process_create,
     2: _on_thing(Action.MODIFY, Kind.FILE, "path"),
-    3: _network,
+    3: WindowsEvent.connection,
     5: WindowsEvent.ends,
     7: _image_load,
     8: _on_process(Action.REMOTE_THREAD, "start_module"),

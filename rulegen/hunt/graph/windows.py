@@ -1,12 +1,14 @@
 """What Sysmon's events and the Security log's have in common."""
 
-from rulegen.hunt.graph.collector import Collector, Mention, Origin, socket_name
+from rulegen.hunt.graph.collector import Collector, Log, Mention, Origin, socket_name
 from rulegen.hunt.graph.fields import Fields, number, text
 from rulegen.hunt.graph.vocabulary import Action, Kind
 
 _NO_GUID = "00000000-0000-0000-0000-000000000000"
 _NO_IMAGE = ("<unknown process>", "?")
 _INBOUND = ("false", "0", "inbound", "incoming", "ingress", "%%14592")
+_REMOTE_ACCESS_PORTS = (3389, 5985, 5986)
+_FIRST_PASSING_PORT = 32768
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp"}
 
 
@@ -58,7 +60,6 @@ class WindowsEvent:
         if starts:  # its own start says it best
             first.name, first.user = image or first.name, user or first.user
         first.learn(mention)
-        first.pid = mention.pid if first.pid < 0 else first.pid
         return collector.alias(spelling, known)
 
     def named_process(self, prefix: str = "", *, starts: bool = False) -> int:
@@ -85,13 +86,17 @@ class WindowsEvent:
         process = self.named_process()
         self.collector.edge(self.origin, process, Action.STOP, process)
 
-    def inbound(self) -> bool:
-        return self.text("direction").lower() in _INBOUND
-
-    def connection(self, far: str, server: str) -> None:
-        """`far` and `server` each say which end that is: source or destination."""
-        protocol = self.text("protocol").lower()
-        port, service = (number(self.fields.get(f"{end}_port")) for end in (far, server))
-        name = socket_name(self.needed(f"{far}_ip"), "" if port < 0 else str(port))
-        detail = _PROTOCOLS.get(protocol, protocol) + ("" if service < 0 else f"/{service}")
-        self.acts(Action.ACCEPT if self.inbound() else Action.CONNECT, Kind.SOCKET, name, detail)
+    def connection(self) -> None:
+        protocol, inbound = self.text("protocol").lower(), self.text("direction").lower() in _INBOUND
+        protocol = _PROTOCOLS.get(protocol, protocol)
+        ports = {end: number(self.fields.get(f"{end}_port")) for end in ("source", "destination")}
+        client, server = "source", "destination"
+        # Sysmon calls the local end of a datagram its source, and older logs do that for any inbound connection.
+        serves = 0 < ports["source"] < 1024 or ports["source"] in _REMOTE_ACCESS_PORTS
+        backwards = serves and ports["destination"] >= _FIRST_PASSING_PORT
+        if inbound and (self.origin[0] == Log.SYSMON if protocol == "udp" else backwards):
+            client, server = server, client
+        far = client if inbound else server
+        name = socket_name(self.needed(f"{far}_ip"), "" if ports[far] < 0 else str(ports[far]))
+        detail = protocol + ("" if ports[server] < 0 else f"/{ports[server]}")
+        self.acts(Action.ACCEPT if inbound else Action.CONNECT, Kind.SOCKET, name, detail)
