@@ -32,10 +32,13 @@ _TIME, _WEIGHT, _MEAN, _VARIANCE, _WIDTH = 0, 1, 6, 11, 16
 _PRODUCTS, _RESIDUAL = _MEAN, _VARIANCE
 _WINDOWS = len(DECAYS)
 
+_DEVICE_AT, _HOST_AT, _JITTER_AT, _SOCKET_AT = 0, 15, 50, 65  # the first column of each block
+
 _CLOCK_STEP = 1.0  # seconds. A smaller step back is packets out of order
 _LEAST_VARIANCE = 1e-12  # under it, a correlation would be of rounding errors
 _TINY = 1e-30  # smaller values become 0, as subnormal numbers are slow
 _ICMP_PORT = -2
+_NOBODY = 1  # a key that no stream has
 
 
 class AfterImage:
@@ -116,13 +119,19 @@ def _stream_keys(fields: np.ndarray, keys: np.ndarray) -> None:
             src_port = dst_port = np.int64(_ICMP_PORT)
         is_arp = packet.arp_op != ABSENT
         src_socket, dst_socket = _mix(src_mac if is_arp else src, src_port), _mix(dst_mac if is_arp else dst, dst_port)
-        keys[line, _DEVICE] = _pair(-10, src_mac, src)
-        keys[line, _JITTER] = _pair(-11, src, dst)
+        keys[line, _DEVICE] = _pair(_DEVICE, src_mac, src)
+        keys[line, _JITTER] = _pair(_JITTER, src, dst)
         keys[line, _HOST], keys[line, _PEER_HOST] = src, dst
         keys[line, _SOCKET], keys[line, _PEER_SOCKET] = src_socket, dst_socket
-        keys[line, _HOST_LINK], keys[line, _HOST_LINK_BACK] = _pair(-12, src, dst), _pair(-12, dst, src)
-        keys[line, _SOCKET_LINK] = _pair(-13, src_socket, dst_socket)
-        keys[line, _SOCKET_LINK_BACK] = _pair(-13, dst_socket, src_socket)
+        keys[line, _HOST_LINK] = _pair(_HOST_LINK, src, dst)
+        keys[line, _HOST_LINK_BACK] = _pair(_HOST_LINK, dst, src)
+        keys[line, _SOCKET_LINK] = _pair(_SOCKET_LINK, src_socket, dst_socket)
+        keys[line, _SOCKET_LINK_BACK] = _pair(_SOCKET_LINK, dst_socket, src_socket)
+        # What talks to itself has no peer.
+        if src == dst:
+            keys[line, _PEER_HOST] = keys[line, _HOST_LINK_BACK] = _NOBODY
+        if src_socket == dst_socket:
+            keys[line, _PEER_SOCKET] = keys[line, _SOCKET_LINK_BACK] = _NOBODY
 
 
 @_step
@@ -178,9 +187,10 @@ def _insert(state: np.ndarray, row: int, value: float, time: float, out: np.ndar
 def _relate(
     state: np.ndarray, own: int, peer: int, link: int, back: int, size: float, time: float, out: np.ndarray, at: int
 ) -> None:
-    fading = _fading(state, link, time)
-    state[link, _TIME] = max(time, state[link, _TIME])
-    fading_back = _fading(state, back, time)
+    """Each direction of a link keeps its own sums, and the covariance is that of both."""
+    time = max(time, state[link, _TIME], state[back, _TIME])
+    fading, fading_back = _fading(state, link, time), _fading(state, back, time)
+    state[link, _TIME] = time
     for window in range(_WINDOWS):
         mean, variance = state[own, _MEAN + window], state[own, _VARIANCE + window]
         peer_mean, peer_variance = state[peer, _MEAN + window], state[peer, _VARIANCE + window]
@@ -207,10 +217,10 @@ def _update(fields: np.ndarray, rows: np.ndarray, state: np.ndarray, clock: np.n
         time = _steady(packet.time_ns // SECOND + packet.time_ns % SECOND / SECOND, clock)
         size = float(packet.captured)
         pause = max(0.0, time - state[row[_JITTER], _TIME]) if state[row[_JITTER], _WEIGHT] else 0.0
-        _insert(state, row[_DEVICE], size, time, out, 0, 3)
-        _insert(state, row[_JITTER], pause, time, out, 50, 3)
+        _insert(state, row[_DEVICE], size, time, out, _DEVICE_AT, len(_ONE_WAY))
+        _insert(state, row[_JITTER], pause, time, out, _JITTER_AT, len(_ONE_WAY))
         for side in range(2):  # hosts, then sockets
-            own, at = row[_HOST + side], 15 + 50 * side
+            own, at = row[_HOST + side], _SOCKET_AT if side else _HOST_AT
             peer, link, back = row[_PEER_HOST + side], row[_HOST_LINK + side], row[_HOST_LINK_BACK + side]
-            _insert(state, own, size, time, out, at, 7)
+            _insert(state, own, size, time, out, at, len(_TWO_WAY))
             _relate(state, own, peer, link, back, size, time, out, at)

@@ -18,7 +18,11 @@ ABSENT = -1
 MAPPED = 0xFFFF << 32  # IPv4 addresses are held as ::ffff:a.b.c.d
 SECOND = 1_000_000_000
 
-# Every field from `src_mac` on can be ABSENT.
+_OPTIONAL = (
+    *((name, np.int64) for name in ("src_mac", "dst_mac", "arp_src_mac", "arp_dst_mac")),
+    *((name, np.int32) for name in ("ethertype", "src_port", "dst_port", "arp_op")),
+    *((name, np.int16) for name in ("protocol", "icmp_type", "icmp_code")),
+)
 FIELDS = np.dtype(
     [
         *((name, np.int64) for name in ("id", "time_ns", "offset", "src_high", "src_low", "dst_high", "dst_low")),
@@ -28,16 +32,13 @@ FIELDS = np.dtype(
         ("malformed", np.bool_),
         ("has_ip", np.bool_),
         ("tcp_flags", np.uint8),
-        *((name, np.int64) for name in ("src_mac", "dst_mac", "arp_src_mac", "arp_dst_mac")),
-        *((name, np.int32) for name in ("ethertype", "src_port", "dst_port", "arp_op")),
-        *((name, np.int16) for name in ("protocol", "icmp_type", "icmp_code")),
+        *_OPTIONAL,
     ],
     align=True,
 )
 _BYTES = np.dtype((np.void, FIELDS.itemsize))  # NumPy copies these far faster than records
 _BLANK = np.zeros(1, FIELDS)
-for _name in list(FIELDS.names or ())[(FIELDS.names or ()).index("src_mac") :]:
-    _BLANK[_name] = ABSENT
+_BLANK[[name for name, _ in _OPTIONAL]] = ABSENT
 
 
 class _Column:
@@ -64,7 +65,7 @@ class PacketBatch:
     malformed = _Column()
     src_mac = _Column()
     dst_mac = _Column()
-    ethertype = _Column()  # under any VLAN tags
+    ethertype = _Column()  # under any VLAN tags, MPLS labels or PPPoE
     has_ip = _Column()  # ARP has too: its sender's and its target's
     protocol = _Column()
     src_port = _Column()

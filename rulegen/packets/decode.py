@@ -18,6 +18,8 @@ _COOKED, _COOKED_2 = 113, 276
 LINK_TYPES = (ETHERNET, _COOKED, _COOKED_2, *_LOOPBACK, *_RAW_IP)
 
 _VLAN_TAGS = (0x8100, 0x88A8, 0x9100)
+_MPLS, _PPPOE = (0x8847, 0x8848), 0x8864
+_PPP_IPV4, _PPP_IPV6 = 0x21, 0x57
 _LEAST_ETHERTYPE = 0x0600  # below it, the field is an 802.3 length
 _IPV6_FAMILIES = (10, 23, 24, 28, 30)  # AF_INET6 differs by system
 _FRAGMENT, _AUTHENTICATION = 44, 51
@@ -110,6 +112,28 @@ def _arp(packet: Any, raw: np.ndarray, at: int, end: int, wire_end: int) -> None
 
 
 @_layer
+def _unwrapped(packet: Any, raw: np.ndarray, at: int, end: int, wire_end: int) -> int:
+    """Steps over the tags and labels that stand between the link layer and IP or ARP."""
+    while packet.ethertype in _VLAN_TAGS and _fits(packet, at + 4, end, wire_end):
+        packet.ethertype = _number(raw, at + 2, 2)
+        at += 4
+    if packet.ethertype < _LEAST_ETHERTYPE:
+        is_snap = at + 8 <= end and _number(raw, at, 6) == 0xAAAA03_000000
+        packet.ethertype = _number(raw, at + 6, 2) if is_snap else ABSENT
+        return at + 8
+    if packet.ethertype == _PPPOE and _fits(packet, at + 8, end, wire_end):
+        inside = _number(raw, at + 6, 2)
+        packet.ethertype = IPV4 if inside == _PPP_IPV4 else IPV6 if inside == _PPP_IPV6 else _PPPOE
+        return at + 8
+    while packet.ethertype in _MPLS and _fits(packet, at + 5, end, wire_end):
+        at += 4
+        if raw[at - 2] & 1:  # the last label, which does not say what follows
+            packet.ethertype = IPV4 if raw[at] >> 4 == 4 else IPV6 if raw[at] >> 4 == 6 else _MPLS[0]
+            break
+    return at
+
+
+@_layer
 def _link(packet: Any, raw: np.ndarray, at: int, end: int, wire_end: int) -> int:
     """Where the link layer's payload starts."""
     link = packet.link
@@ -131,15 +155,7 @@ def _link(packet: Any, raw: np.ndarray, at: int, end: int, wire_end: int) -> int
     else:
         packet.ethertype = IPV6 if raw[at] >> 4 == 6 else IPV4
         return at
-    at += size
-    while packet.ethertype in _VLAN_TAGS and _fits(packet, at + 4, end, wire_end):
-        packet.ethertype = _number(raw, at + 2, 2)
-        at += 4
-    if packet.ethertype < _LEAST_ETHERTYPE:
-        is_snap = at + 8 <= end and _number(raw, at, 6) == 0xAAAA03_000000
-        packet.ethertype = _number(raw, at + 6, 2) if is_snap else ABSENT
-        at += 8
-    return at
+    return _unwrapped(packet, raw, at + size, end, wire_end)
 
 
 @njit(cache=True, nogil=True)

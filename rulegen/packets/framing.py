@@ -21,7 +21,7 @@ RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 # By magic number: nanoseconds per tick, and the size of a record's header.
 _PCAP_KINDS = {0xA1B2C3D4: (1000, 16), 0xA1B23C4D: (1, 16), 0xA1B2CD34: (1000, 24)}
 _PCAP_HEADER = 24
-_LAST_SECOND = 1 << 33
+LAST_SECOND = 1 << 33
 _INTERFACE_FIELDS = np.dtype([("link", "i8"), ("snapshot", "i8"), ("ticks", "u8"), ("shift", "i8")])
 # Why a scan stopped.
 _GO_ON, _DESCRIPTION, _BAD_LENGTH, _BAD_INTERFACE = range(4)
@@ -144,7 +144,7 @@ class _Pcapng(Framer):
             elif code == _OFFSET_OPTION and len(value) == 8:
                 (shift,) = struct.unpack(self._order + "q", value)
             at += 4 + (size + 3) // 4 * 4
-        if ticks >= 1 << 64 or abs(shift) > _LAST_SECOND:
+        if ticks >= 1 << 64 or abs(shift) > LAST_SECOND:
             return f"its interface has an impossible clock, so the file is damaged. {_REPAIR}"
         self._interfaces[self._described] = link, snapshot, ticks, shift
         self._described += 1
@@ -182,7 +182,7 @@ def _nanoseconds(high: int, low: int, interface: Any) -> int:
     """Negative for a time that cannot be."""
     stamp, ticks, second = np.uint64(high) << np.uint64(32) | np.uint64(low), interface.ticks, np.uint64(SECOND)
     seconds, rest = stamp // ticks, stamp % ticks
-    if seconds > _LAST_SECOND or not 0 <= np.int64(seconds) + interface.shift <= _LAST_SECOND:
+    if seconds > LAST_SECOND or not 0 <= np.int64(seconds) + interface.shift <= LAST_SECOND:
         return -1
     exact = ticks <= np.uint64(1 << 34)  # beyond it, the product overflows
     part = np.int64(rest * second // ticks) if exact else np.int64(rest / (ticks / SECOND))

@@ -141,7 +141,10 @@ class _Rewound(io.BufferedIOBase):
         piece, self.head = self.head[:size], self.head[size:]
         return piece
 
-    read = read1
+    def read(self, size: int | None = -1) -> bytes:
+        piece = self.read1(size)
+        # Decompressors take short reads, but for the two bytes with which gzip starts each member.
+        return piece + self.read1(1) if len(piece) == 1 != size else piece
 
 
 def _file_size(file: Any) -> int:

@@ -77,6 +77,9 @@ def _find(
     used: int,
 ) -> tuple[int, int]:
     while line < len(keys) and used + owned <= len(known):
+        # Reading a line's slots together lets their cache misses overlap.
+        for column in range(keys.shape[1]):
+            rows[line, column] = slots[_home(keys[line, column], scatter, slots)]
         for column in range(keys.shape[1]):
             key = keys[line, column]
             slot = _slot_of(key, slots, scatter, known)
