@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rulegen.core.schemas import FieldInfo, name_key
 from rulegen.explain.knowledge import knowledge
 
-_AFTERIMAGE = re.compile(r"(mi_dir|hh|hphp)_")
+_AFTERIMAGE = re.compile(r"(mi_dir|hh|hphp)_|dst_[0-9_]+new_")
 
 
 @dataclass(frozen=True)

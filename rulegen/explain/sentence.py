@@ -51,17 +51,17 @@ def _model(found: Explanation) -> str:
         return "" if found.rules else "there is no score, as the model judges windows of events"
     if not found.flagged:
         return f"the model calls this event benign, with a score of {found.score:.2f}"
-    return f"the model scores {'it' if found.behaviour else 'this event'} {found.score:.2f}{_reasons(found.features)}"
+    return f"the model scores {'it' if found.behaviour else 'this event'} {found.score:.2f}{reasons(found.features)}"
 
 
-def _reasons(features: Sequence[FeatureEvidence]) -> str:
+def reasons(features: Sequence[FeatureEvidence]) -> str:
     """Of the features that weigh most, the unusual ones say most."""
     raising = [one for one in features[:_FEATURES_CONSIDERED] if one.weight > 0]
     if unusual := [one for one in raising if one.level != "normal"][:_FEATURES_NAMED]:
-        reasons = [f"{one.words} ({one.value_text}, normally {one.normal_text})" for one in unusual]
-        if len(reasons[0]) > _LONG_REASON:
-            del reasons[1:]
-        return f", {'mainly' if unusual[0] is raising[0] else 'partly'} for {' and '.join(reasons)}"
+        named = [f"{one.words} ({one.value_text}, normally {one.normal_text})" for one in unusual]
+        if len(named[0]) > _LONG_REASON:
+            del named[1:]
+        return f", {'mainly' if unusual[0] is raising[0] else 'partly'} for {' and '.join(named)}"
     values = [f"{one.words} ({one.value_text})" for one in raising[:_FEATURES_NAMED]]
     if len(values) > 1:
         return f", for a combination of ordinary values, led by {' and '.join(values)}"

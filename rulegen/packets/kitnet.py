@@ -14,7 +14,7 @@ _HIDDEN_SHARE = 0.75
 _STEPS, _BATCH, _STEP_SIZE = 800, 128, 0.03
 _CHUNK_ROWS = 2048  # stays in the processor's cache
 # A column that barely moved in training would make any change look enormous.
-_NARROWEST_INPUT, _NARROWEST_ERROR = 2.0, 0.2
+_NARROWEST_INPUT, _NARROWEST_ERROR = 2.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,7 @@ class Autoencoders:
 
 @dataclass(frozen=True, eq=False)
 class KitNet:
+    ceiling: np.ndarray  # per feature; a higher value counts as this one
     ensemble: Autoencoders
     output: Autoencoders
 
@@ -50,15 +51,16 @@ class KitNet:
         scores = np.empty(len(rows))
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = slice(start, start + _CHUNK_ROWS)
-            scores[chunk] = self.output.errors(self.ensemble.errors(_log_scale(rows[chunk])))[:, 0]
+            scores[chunk] = self.output.errors(self.ensemble.errors(_log_scale(rows[chunk], self.ceiling)))[:, 0]
         return scores
 
 
-def train_kitnet(benign: np.ndarray, seed: int = 0) -> KitNet:
-    random, rows = np.random.default_rng(seed), _log_scale(benign)
+def train_kitnet(benign: np.ndarray, seed: int = 0, ceiling: np.ndarray | float = np.inf) -> KitNet:
+    ceiling = np.full(benign.shape[1], ceiling, np.float32)
+    random, rows = np.random.default_rng(seed), _log_scale(benign, ceiling)
     ensemble = _train(rows, cluster_features(rows), _NARROWEST_INPUT, random)
     errors = ensemble.errors(rows)
-    return KitNet(ensemble, _train(errors, np.zeros(errors.shape[1], int), _NARROWEST_ERROR, random))
+    return KitNet(ceiling, ensemble, _train(errors, np.zeros(errors.shape[1], int), _NARROWEST_ERROR, random))
 
 
 def cluster_features(rows: np.ndarray) -> np.ndarray:
@@ -100,8 +102,8 @@ def _train(rows: np.ndarray, cluster: np.ndarray, narrowest: float, random: np.r
     return found
 
 
-def _log_scale(rows: np.ndarray) -> np.ndarray:
-    rows = np.asarray(rows, np.float32)
+def _log_scale(rows: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
+    rows = np.minimum(rows, ceiling, dtype=np.float32)
     return np.copysign(np.log1p(np.abs(rows)), rows)
 
 

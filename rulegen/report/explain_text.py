@@ -19,7 +19,7 @@ _QUALITIES = {
 
 def explanation_text(found: Explanation) -> str:
     heading = "  ".join([f"Row {found.row}", *parties(found)])
-    return "\n".join(map(printable, [heading, *_wrapped(found.summary), *_details(found)])) + "\n"
+    return "\n".join(map(printable, [heading, *wrapped(found.summary), *_details(found)])) + "\n"
 
 
 def parties(found: Explanation) -> list[str]:
@@ -48,7 +48,7 @@ def groups(found: Explanation) -> str:
 
 def _details(found: Explanation) -> Iterator[str]:
     for caution in found.cautions:
-        yield from _wrapped(caution, "Caution")
+        yield from wrapped(caution, "Caution")
     if found.features:
         rows = [("Feature", "Value", "Normal", "Weight")]
         for one in found.features:
@@ -60,24 +60,24 @@ def _details(found: Explanation) -> Iterator[str]:
         yield from ("", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
     yield ""
     if groups(found):
-        yield from _wrapped(groups(found), "Groups")
+        yield from wrapped(groups(found), "Groups")
     if found.score is not None:
-        yield from _wrapped(verdict(found), "Model")
+        yield from wrapped(verdict(found), "Model")
     if found.missing_fields:
-        yield from _wrapped(", ".join(found.missing_fields), "Missing")
+        yield from wrapped(", ".join(found.missing_fields), "Missing")
     for rule in found.rules:
-        yield from _wrapped(rule.title, "Rule")
+        yield from wrapped(rule.title, "Rule")
         for line in (
             [rule.count.text] if rule.count else [f"{one.condition}: saw {seen(one)}" for one in rule.conditions]
         ):
-            yield from _wrapped(line, " ")
+            yield from wrapped(line, " ")
     if behaviour := found.behaviour:
-        yield from _wrapped(f"{behaviour.technique} {behaviour.technique_name}", "ATT&CK")
-        yield from _wrapped("; ".join(behaviour.evidence), "Because")
-        yield from _wrapped(behaviour.check, "Check")
-        yield from _wrapped(behaviour.mitigation, "Mitigate")
+        yield from wrapped(f"{behaviour.technique} {behaviour.technique_name}", "ATT&CK")
+        yield from wrapped("; ".join(behaviour.evidence), "Because")
+        yield from wrapped(behaviour.check, "Check")
+        yield from wrapped(behaviour.mitigation, "Mitigate")
 
 
-def _wrapped(text: str, label: str = "") -> list[str]:
+def wrapped(text: str, label: str = "") -> list[str]:
     first = f"  {label:<10}" if label else "  "
     return textwrap.wrap(printable(text), _WIDTH, initial_indent=first, subsequent_indent=" " * len(first))

@@ -1,0 +1,107 @@
+"""`rulegen watch`."""
+
+import json
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rulegen.cli.exit_codes import INTERRUPTED, SIEM_FAILED
+from rulegen.cli.options import comma_lists
+from rulegen.cli.progress import progress_bars
+from rulegen.cli.rule_options import warn
+from rulegen.cli.sink_options import open_sink, sink_options
+from rulegen.core.errors import BadInput
+from rulegen.siem.errors import ConnectorError
+
+
+@click.command("watch", short_help="Turn packets into explained alerts, with evidence.")
+@click.argument("capture", required=False)
+@click.option("--train", metavar="BENIGN", help="A capture or TSV of normal traffic. [default: the start of CAPTURE]")
+@click.option("--save", metavar="FILE.npz", help="Save the trained KitNET. With --train, CAPTURE may be left out.")
+@click.option("--model", metavar="FILE.npz", help="Use a saved KitNET.")
+@click.option("--detector", metavar="FILE.onnx", help="Use this model in place of KitNET.")
+@click.option(
+    "--inputs",
+    multiple=True,
+    callback=comma_lists,
+    metavar="FEATURE,...",
+    help="What the ONNX model reads, in its order. [default: AfterImage's 100]",
+)
+@click.option("--threshold", type=float, help="Alert above this score. [default: from held-back benign traffic]")
+@click.option("--evidence", default="rulegen-evidence", show_default=True, metavar="FOLDER", help="Where packets go.")
+@click.option(
+    "--evidence-limit",
+    type=click.FloatRange(min=0),
+    default=1000,
+    show_default=True,
+    metavar="MB",
+    help="Save no more once the folder holds this much. 0 saves nothing.",
+)
+@click.option("--format", "form", type=click.Choice(["json", "text"]), default="json", help="[default: JSON lines]")
+@click.option("--json", "form", flag_value="json", hidden=True)
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a timeline, at the end.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@sink_options
+def command(
+    capture: str | None, form: str, html: Path | None, to: str | None, index: str | None, **settings: Any
+) -> int:
+    """Watch CAPTURE: pcap, pcapng, tshark's TSV, or - for a pipe, as in `tcpdump -U -w - | rulegen watch -`.
+
+    Each burst of anomalous packets is one alert, which says who did what and how fast.
+    """
+    if html and (html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir()):
+        raise BadInput(f"--html {html}: name a file that ends in .html, in a folder that exists.")
+    sink = open_sink(to, index)
+    from rulegen.report.watch_text import alert_text, closing_line
+    from rulegen.watching.watch import Watching
+
+    unsent, told = 0, 0
+    with progress_bars() as progress:
+        run = Watching(capture, progress=progress, **settings)
+        with _stopping_gently(run.stop):
+            for alert in run:
+                warn(run.report.warnings[told:], ())
+                told = len(run.report.warnings)
+                click.echo(alert_text(alert) if form == "text" else json.dumps(alert.as_dict()))
+                try:
+                    if sink:
+                        sink.send([alert.as_dict()])
+                except ConnectorError as error:  # the watch goes on while the SIEM is away
+                    unsent += 1
+                    warn([f"Alert {alert.id} did not reach {to}. {error}"], ())
+    warn(run.report.warnings[told:], (), [closing_line(run.report)])
+    if html:
+        from rulegen.core.whole_file import whole_file
+        from rulegen.report.watch_html import render
+
+        with whole_file(html) as file:
+            file.write(render(run.report).encode())
+    if unsent:
+        warn([f"{unsent:,} of {run.report.alert_count:,} alerts did not reach {to}. They are on the output."], ())
+    return SIEM_FAILED if unsent else INTERRUPTED if run.stop.is_set() else 0
+
+
+@contextmanager
+def _stopping_gently(stop: threading.Event) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM lets the open alerts out. A second one does not wait."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def on_signal(*_: object) -> None:
+        stop.set()
+        restore()
+
+    for number in before:
+        signal.signal(number, on_signal)
+    try:
+        yield
+    finally:
+        restore()

@@ -1,0 +1,130 @@
+"""Where benign packets come from: a capture of their own, or the start of the stream."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.packets.batch import PacketBatch
+from rulegen.packets.read import PacketReader
+from rulegen.packets.traffic import SteadyClock, Traffic
+from rulegen.watching.bursts import QUIET_SECONDS
+from rulegen.watching.patterns import Finding, find_attacks, peak_rate
+from rulegen.watching.story import tell
+
+FEWEST_PACKETS, MOST_PACKETS = 40, 500_000
+_START_SECONDS, _START_PACKETS = 300.0, 50_000
+_LEAST_START = 1_000  # packets, however long they take
+_SHORT_SHARE = 3  # of a short stream, one part in so many is learned from
+_MOST_HELD_BYTES = 300_000_000
+_ENOUGH_UNDER_ATTACK = 200
+# Packets a second. Slower scans, and uploads and streams, are part of many a benign network.
+_BLATANT = {"packet-flood": 1000, "exfiltration": np.inf, "arp-poisoning": np.inf}
+_BLATANT_OTHERS = 20
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    benign: Traffic
+    screened: np.ndarray  # ids of the packets that were left out, as they are plainly an attack
+    usual: np.ndarray  # keys of the patterns that are in the benign packets
+    warnings: list[str]
+
+
+def _attacks_in(traffic: Traffic) -> Iterator[Finding]:
+    """Minute by minute, with half of each overlapping the next."""
+    start = 0
+    while start < len(traffic):
+        middle, stop = traffic.clock.searchsorted(traffic.clock[start] + np.array([0.5, 1]) * QUIET_SECONDS)
+        yield from find_attacks(traffic[start:stop])
+        start = middle if stop < len(traffic) else stop
+
+
+def read_training(source: str | os.PathLike[str]) -> Training:
+    reader, clock, parts, warnings = PacketReader(source), SteadyClock(), [], []
+    for batch in reader:
+        parts.append(Traffic.of(batch, clock.read(batch)))
+        if reader.counts.packets > MOST_PACKETS:
+            warnings.append(f"{reader.name}: only its first {MOST_PACKETS:,} packets are learned from.")
+            break
+    _check_enough(reader.counts.packets, reader.name)
+    if problems := reader.counts.problems():
+        warnings.append(f"{reader.name}: {'; '.join(problems)}.")
+    return _training(Traffic.joined(parts)[:MOST_PACKETS], np.zeros(0, int), warnings)
+
+
+class StreamStart:
+    """Holds the first packets until it is clear how many of them to learn from."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._clock = name, SteadyClock()
+        self._parts: list[Traffic] = []
+        self._packets = self._bytes = 0
+
+    def add(self, batch: PacketBatch) -> None:
+        self._parts.append(Traffic.of(batch, self._clock.read(batch)))
+        self._packets, self._bytes = self._packets + len(batch), self._bytes + batch.nbytes
+
+    def holds(self, spans: int = _SHORT_SHARE) -> bool:
+        """Whether there is that many times what is to be learned from."""
+        seconds = self._parts[-1].clock[-1] - self._parts[0].clock[0] if self._parts else 0
+        long_enough = seconds >= spans * _START_SECONDS and self._packets >= spans * _LEAST_START
+        return long_enough or self._packets >= spans * _START_PACKETS or self._bytes >= _MOST_HELD_BYTES
+
+    def is_under_attack(self) -> bool:
+        """Whether a live stream had better be watched now, with the little that there is to learn from."""
+        if self._packets < _ENOUGH_UNDER_ATTACK:
+            return False
+        self._parts = [Traffic.joined(self._parts)]
+        traffic = self._parts[0]
+        return bool(len(_blatant(traffic[int(traffic.clock.searchsorted(traffic.clock[-1] - QUIET_SECONDS)) :])))
+
+    def training(self, ended: bool) -> Training:
+        _check_enough(self._packets, self._name)
+        traffic = Traffic.joined(self._parts)
+        screened = _blatant(traffic)
+        clean = traffic[~np.isin(traffic.packets.id, screened)]
+        warnings = []
+        if len(clean) < FEWEST_PACKETS:
+            clean = traffic
+            warnings.append(
+                "Nearly all of it is an attack, so the scores mean little. Give benign traffic with --train."
+            )
+        length = max(_LEAST_START, clean.clock.searchsorted(clean.clock[0] + _START_SECONDS))
+        length = min(length, _START_PACKETS, max(len(clean) // _SHORT_SHARE, FEWEST_PACKETS) if ended else length)
+        if ended:
+            # An attack that no pattern knows may be most of the packets, and only a little of the time.
+            early = clean.clock.searchsorted(clean.clock[0] + np.ptp(clean.clock) / _SHORT_SHARE)
+            length = min(length, max(early, _ENOUGH_UNDER_ATTACK))
+        benign = clean[:length]
+        last_id = benign.packets.id[-1]
+        if screened.size and screened[0] < last_id and not warnings:
+            warnings.append(f"An attack begins at frame {screened[0]:,}. Its packets are left out of the training.")
+        return _training(benign, screened[screened <= last_id], warnings)
+
+
+def _training(benign: Traffic, screened: np.ndarray, warnings: list[str]) -> Training:
+    kept = (one for one in _attacks_in(benign) if not np.isin(one.sent.packets.id, screened).any())
+    usual = {one.key: one for one in kept}
+    for finding in list(usual.values())[:_MOST_NAMED]:
+        story = tell(finding.sent, finding)
+        warnings.append(
+            f"Learned as normal, though it {story.title.replace('L', 'l', 1)}: {story.what}, from {story.who}."
+        )
+    return Training(benign, screened, np.array(list(usual), np.int64), warnings)
+
+
+def _blatant(traffic: Traffic) -> np.ndarray:
+    found = (one for one in _attacks_in(traffic) if peak_rate(one.sent) >= _BLATANT.get(one.kind, _BLATANT_OTHERS))
+    return np.unique(np.concatenate([np.zeros(0, int), *(one.both_ways.packets.id for one in found)]))
+
+
+def _check_enough(packets: int, name: str) -> None:
+    if packets < FEWEST_PACKETS:
+        raise BadInput(
+            f"{name}: {packets} packets are too few to learn what is normal from. "
+            f"Give --train a benign capture of at least {FEWEST_PACKETS}, and better of several minutes."
+        )

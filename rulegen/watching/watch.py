@@ -1,0 +1,198 @@
+"""`watch` from end to end: packets to explained alerts."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rulegen.core.errors import BadInput
+from rulegen.core.progress import Progress, silent
+from rulegen.explaining.site_key import site_key
+from rulegen.packets.batch import PacketBatch
+from rulegen.packets.read import PacketReader
+from rulegen.report.watch_document import PacketAlert, TimedAlert, WatchReport
+from rulegen.watching.alerts import AlertMaker, extent
+from rulegen.watching.baseline import Baseline, learn_baseline
+from rulegen.watching.bursts import Burst
+from rulegen.watching.evidence_folder import EvidenceFolder
+from rulegen.watching.feed import feed
+from rulegen.watching.model_file import load_baseline, save_baseline
+from rulegen.watching.monitor import Monitor
+from rulegen.watching.own_detector import packet_detector
+from rulegen.watching.training import StreamStart, Training, read_training
+
+Source = str | os.PathLike[str]
+
+MOST_SHOWN = 200
+# On a pipe, in seconds on the wall. A burst with no name waits longer, as more packets may give it one.
+_LOOK_EVERY, _UNNAMED_WAIT, _START_WAIT = 1.0, 5.0, 2.0
+_SHORT_TRAINING = 60.0  # seconds
+
+
+@dataclass(frozen=True)
+class WatchSettings:
+    train: Source | None = None  # a benign capture; without it or a model, the stream's start is learned from
+    model: Source | None = None
+    save: Source | None = None
+    detector: Any = None  # an ONNX file, a scikit-learn estimator or a function, in KitNET's place
+    inputs: Sequence[str] = ()  # what that detector reads; the default is AfterImage's 100 features
+    threshold: float | None = None
+    evidence: Source | None = "rulegen-evidence"  # None saves nothing
+    evidence_limit: float = 1000  # MB, with what the folder already holds
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.model and self.train:
+            raise BadInput("--model is already trained. Leave out --train, or --model.")
+        if self.detector is not None and (self.model or self.save):
+            raise BadInput("--model and --save are for KitNET. Leave them out, or --detector.")
+        if self.inputs and self.detector is None:
+            raise BadInput("--inputs says what your own detector reads. Name that with --detector.")
+        if self.threshold is not None and not np.isfinite(self.threshold):
+            raise BadInput("--threshold must be a finite number.")
+        if self.save and (Path(self.save).suffix != ".npz" or not Path(self.save).parent.is_dir()):
+            raise BadInput(f"--save {self.save}: name a file that ends in .npz, in a folder that exists.")
+
+
+@dataclass(frozen=True)
+class WatchResult:
+    alerts: list[PacketAlert]
+    report: WatchReport
+
+
+def watch(capture: Source, *, progress: Progress = silent, **settings: Any) -> WatchResult:
+    """`settings` are the fields of `WatchSettings`. For an endless stream, iterate over `Watching`."""
+    run = Watching(capture, progress=progress, **settings)
+    return WatchResult(sorted(run, key=lambda alert: alert.first_frame), run.report)
+
+
+class Watching:
+    """Yields each alert when its burst ends or, from a pipe, within seconds. Setting `stop` ends it in good order."""
+
+    def __init__(self, capture: Source | None, *, progress: Progress = silent, **settings: Any) -> None:
+        """Without a capture, it only trains and saves."""
+        self._settings, self._progress = WatchSettings(**settings), progress
+        if capture is None and not (self._settings.train and self._settings.save):
+            raise BadInput(
+                "Name a capture, or - for a pipe. To make a model without watching, give --train and --save."
+            )
+        if capture == self._settings.train == "-":
+            raise BadInput("Only one of CAPTURE and --train can be the standard input. Save the other to a file.")
+        self._reader = None if capture is None else PacketReader(capture)
+        self._live = capture is not None and (capture == "-" or Path(capture).is_fifo())
+        self._detector = packet_detector(self._settings.detector, self._settings.inputs)
+        self._key = site_key()
+        self._screened = np.zeros(0, int)
+        self._opened: dict[Burst, float] = {}
+        self.stop = threading.Event()
+        self.report = WatchReport(self._reader.name if self._reader else "")
+
+    def __iter__(self) -> Iterator[PacketAlert]:
+        settings, baseline = self._settings, None
+        if settings.model:
+            baseline = self._adopt(load_baseline(settings.model), f"the model {settings.model}")
+        elif settings.train:
+            self._progress("Learning", None)
+            baseline = self._learn(read_training(settings.train), os.fspath(settings.train))
+        if self._reader is None:
+            return
+        with closing(feed(self._reader, self.stop)) as stream:
+            held: deque[PacketBatch] = deque()
+            baseline = baseline or self._learn_from_start(stream, held)
+            yield from self._watch(baseline, chain((held.popleft() for _ in range(len(held))), stream))
+        if problems := self._reader.counts.problems():
+            self.report.warnings.append(f"{self._reader.name}: {'; '.join(problems)}.")
+
+    def _learn_from_start(self, stream: Iterator[PacketBatch | None], held: deque[PacketBatch]) -> Baseline:
+        self._progress("Learning", None)
+        start, looked, ended = StreamStart(self.report.capture), time.monotonic() + _START_WAIT, False
+        for batch in stream:
+            if batch is not None:
+                held.append(batch)
+                start.add(batch)
+            if start.holds():
+                break
+            if self._live and time.monotonic() > looked:
+                if start.holds(1) or start.is_under_attack():
+                    break
+                looked = time.monotonic() + _LOOK_EVERY
+        else:
+            ended = True
+        training = start.training(ended)
+        self._screened, self.report.learned_until = training.screened, float(training.benign.clock[-1])
+        return self._learn(training, f"the start of the stream, up to frame {training.benign.packets.id[-1]:,}")
+
+    def _learn(self, training: Training, origin: str) -> Baseline:
+        baseline = learn_baseline(training.benign, training.usual, self._detector, self._settings.seed)
+        self.report.warnings += training.warnings
+        return self._adopt(baseline, origin)
+
+    def _adopt(self, baseline: Baseline, origin: str) -> Baseline:
+        settings, report = self._settings, self.report
+        if settings.threshold is not None:
+            baseline = replace(baseline, threshold=settings.threshold, lone_threshold=settings.threshold)
+        if settings.save:
+            save_baseline(baseline, settings.save)
+        report.threshold, report.lone_threshold = baseline.threshold, baseline.lone_threshold
+        report.learned = f"Normal is {origin}: {baseline.packets:,} packets in {baseline.seconds:,.1f} seconds."
+        if baseline.seconds < _SHORT_TRAINING:
+            report.warnings.append(
+                "Under a minute of traffic shows little of a network, so expect false alerts and missed ones. "
+                "Give --train a longer benign capture."
+            )
+        return baseline
+
+    def _watch(self, baseline: Baseline, stream: Iterator[PacketBatch | None]) -> Iterator[PacketAlert]:
+        settings, looked, failure = self._settings, time.monotonic(), None
+        folder = None
+        if settings.evidence and settings.evidence_limit:
+            folder = EvidenceFolder(settings.evidence, settings.evidence_limit * 1e6)
+        self._maker = AlertMaker(baseline, self._key, folder)
+        monitor = Monitor(baseline, self.report.timeline, self._screened)
+        try:
+            for batch in stream:
+                if batch is not None:
+                    for burst in monitor.feed(batch):
+                        yield from self._settle(burst, ongoing=False)
+                    self.report.packets += len(batch)
+                    self._progress("Watching", self._reader and self._reader.done)
+                if self._live and time.monotonic() > looked + _LOOK_EVERY:
+                    monitor.examine()
+                    looked = time.monotonic()
+                    yield from self._overdue(monitor.bursts.open, looked)
+        except BadInput as error:  # what came before the damage is still worth its alerts
+            failure = error
+        monitor.examine()
+        for burst in monitor.bursts.open:
+            yield from self._settle(burst, ongoing=self.stop.is_set())
+        if failure:
+            raise failure
+
+    def _overdue(self, bursts: list[Burst], now: float) -> Iterator[PacketAlert]:
+        self._opened = {burst: self._opened.get(burst, now) for burst in bursts}
+        for burst, opened in self._opened.items():
+            if not burst.alert_id and (burst.finding or now >= opened + _UNNAMED_WAIT):
+                yield from self._settle(burst, ongoing=True)
+
+    def _settle(self, burst: Burst, ongoing: bool) -> Iterator[PacketAlert]:
+        """Yields the burst's alert unless it is out already. The report gets its latest counts either way."""
+        report, span = self.report, (float(burst.first.clock[0]), float(burst.last.clock[0]))
+        if burst.alert_id:
+            if timed := report.shown.get(burst.alert_id):
+                report.shown[burst.alert_id] = TimedAlert(replace(timed.alert, ongoing=ongoing, **extent(burst)), *span)
+            return
+        alert = self._maker.make(burst, ongoing)
+        burst.alert_id, burst.trigger, burst.context = alert.id, None, None
+        report.alert_count += 1
+        report.shown[alert.id] = TimedAlert(alert, *span)
+        if len(report.shown) > MOST_SHOWN:
+            del report.shown[next(iter(report.shown))]
+        yield alert
