@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 LARGEST = np.float32(2.0**100)  # leaves room to add up a column in float32
+MAX_TREES, MAX_DEPTH = 2000, 200
 _CHUNK_ROWS = 1024  # keeps the (rows, trees) arrays in cache
 
 
@@ -63,7 +64,7 @@ class Forest:
             nodes = following
 
     def is_sound(self, features: int) -> bool:
-        """Whether every walk stays within the arrays and ends at a leaf."""
+        """Whether every walk stays within the arrays and soon ends at a leaf."""
         indices, numbers = (self.roots, self.feature, self.inside), (self.low, self.high, self.attack_share)
         if any(array.dtype != np.uint32 for array in indices) or any(array.dtype.kind != "f" for array in numbers):
             return False
@@ -74,9 +75,20 @@ class Forest:
         nodes = np.arange(self.low.size)
         leaf = (self.inside == nodes) & (self.low == -np.inf) & (self.high == np.inf)
         return bool(
-            self.roots.size
+            0 < self.roots.size <= MAX_TREES
             and (self.roots < nodes.size).all()
             and (self.feature < features).all()
             and (leaf | ((self.inside > nodes) & (self.inside < nodes.size))).all()
             and ((self.attack_share >= 0) & (self.attack_share <= 1)).all()
+            and self._is_shallow(leaf)
         )
+
+    def _is_shallow(self, leaf: np.ndarray) -> bool:
+        level, reached = self.roots.astype(np.intp), 0
+        for _ in range(MAX_DEPTH + 1):
+            reached += len(level)
+            splits = level[~leaf[level]]
+            if reached > leaf.size or not len(splits):  # in trees, no node is reached twice
+                return reached <= leaf.size
+            level = np.concatenate([splits + 1, self.inside[splits]])
+        return False

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import io
-import json
-import zipfile
-import zlib
 from dataclasses import asdict, dataclass, field, fields
+from typing import Any, get_args
 
 import numpy as np
 
 from rulegen.core.briefing import Briefing
 from rulegen.core.derived import Derived, with_derived
-from rulegen.core.errors import BadInput
-from rulegen.core.features import Feature, feature_matrix
+from rulegen.core.features import Feature, Kind, feature_matrix
 from rulegen.core.forest import Forest
+from rulegen.core.stored_arrays import arrays_to_bytes, stored_arrays
 from rulegen.core.stored_conditions import from_stored, to_stored
 from rulegen.core.table import Table
 
 FORMAT_VERSION = 1
-_DAMAGED = "The model file is damaged or is not a rulegen model. Restore it, or run `rulegen learn` again."
-_READ_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
+MAX_BYTES = 256 << 20  # unpacked
+_WAY_OUT = "Restore it, or run `rulegen learn` again."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,39 +42,30 @@ class Model:
             "threshold": float(self.threshold),
             "briefing": self.briefing.to_stored(),
         }
-        archive = io.BytesIO()
-        np.savez_compressed(
-            archive,
-            header=np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
-            reference=np.ascontiguousarray(self.reference.T, dtype=float),  # columns compress better than rows
-            **asdict(self.forest),
-        )
-        return archive.getvalue()
+        columns = np.ascontiguousarray(self.reference.T, dtype=float)  # they compress better than rows
+        return arrays_to_bytes(header, {"reference": columns, **asdict(self.forest)})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Model:
-        try:
-            model = cls._read(data)
-        except _READ_ERRORS as error:
-            raise BadInput(_DAMAGED) from error
-        if model.reference.shape[1:] != (len(model.features),) or not model.forest.is_sound(len(model.features)):
-            raise BadInput(_DAMAGED)
-        return model
-
-    @classmethod
-    def _read(cls, data: bytes) -> Model:
-        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].tobytes())
-            if header["version"] > FORMAT_VERSION:
-                raise BadInput(
-                    f"The model has format version {header['version']}, and this rulegen reads up to "
-                    f"{FORMAT_VERSION}. Upgrade rulegen."
-                )
-            return cls(
-                tuple(Feature(**{key: from_stored(entry[key]) for key in entry}) for entry in header["features"]),
+    def from_bytes(cls, data: bytes, name: str = "The model file") -> Model:
+        stored = stored_arrays(data, name=name, version=FORMAT_VERSION, max_bytes=MAX_BYTES, way_out=_WAY_OUT)
+        with stored as (header, arrays):
+            model = cls(
+                tuple(map(_feature, header["features"])),
                 tuple(Derived(**entry) for entry in header["derived"]),
                 Forest(*(arrays[one.name] for one in fields(Forest))),
-                arrays["reference"].T.astype(float),
+                arrays["reference"].T.astype(float, casting="equiv"),
                 float(header["threshold"]),
                 Briefing.from_stored(header.get("briefing", {})),
             )
+            if model.reference.shape[1:] != (len(model.features),) or not model.forest.is_sound(len(model.features)):
+                raise ValueError("the arrays do not fit the features")
+            model.score(Table(1, {}))  # which fails on values of the wrong type
+        return model
+
+
+def _feature(entry: dict[str, Any]) -> Feature:
+    feature = Feature(**{key: from_stored(entry[key]) for key in entry})
+    has_plain_levels = all(isinstance(level, (str, int, float)) for level in feature.levels)
+    if not (isinstance(feature.name, str) and feature.kind in get_args(Kind) and has_plain_levels):
+        raise ValueError("not a feature")
+    return feature

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulegen.core.errors import BadInput
+from rulegen.core.whole_file import unwritable, whole_file
 from rulegen.data.buffers import from_numpy, from_strings, table_of, text_bytes, whole
 from rulegen.data.kinds import common_type, is_list, plain, widened
 from rulegen.data.numerals import NUMBER, matching
@@ -42,8 +43,10 @@ class EventWriter:
         self._sizes: list[int] = []
 
     def __enter__(self) -> Self:
-        self._scratch = tempfile.TemporaryDirectory(prefix=".rulegen-", dir=self._path.parent)
-        self._spool = Path(self._scratch.name, "batches").open("w+b")
+        try:
+            self._spool = tempfile.TemporaryFile(prefix=".rulegen-", dir=self._path.parent)
+        except OSError as error:
+            raise unwritable(self._path, error) from error
         return self
 
     def write(self, table: pa.Table) -> None:
@@ -54,19 +57,21 @@ class EventWriter:
             table, sink = table_of(columns, table.num_rows), pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, table.schema) as stream:
                 stream.write_table(table)
-            self._sizes.append(self._spool.write(sink.getvalue()))
+            try:
+                self._sizes.append(self._spool.write(sink.getvalue()))
+                self._spool.flush()
+            except OSError as error:
+                raise unwritable(self._path, error) from error
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        with self._scratch, self._spool:
+        with self._spool.raw:  # closing the buffer would try a failed write again
             if failure is not None:
                 return
-            finished = Path(self._scratch.name, "finished")
             with (
-                finished.open("wb") as file,
+                whole_file(self._path) as file,
                 gzip.GzipFile("", "wb", 6, file, mtime=0) if self._zipped else nullcontext(file) as out,
             ):
                 _FORMATS[self._suffix](out, pa.schema(self._types), self._batches())
-            finished.replace(self._path)
 
     def _batches(self) -> Iterator[pa.Table]:
         self._spool.seek(0)
