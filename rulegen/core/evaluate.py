@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -30,6 +29,7 @@ from rulegen.core.conditions import (
     Value,
     field_tests,
 )
+from rulegen.core.regexes import regex_test
 from rulegen.core.table import Column, Lists, Numbers, Table, Texts
 from rulegen.core.text_tests import TRUTH, as_number, as_text, network_test, pattern_test, time_part
 
@@ -120,7 +120,7 @@ class _Values:
             pattern = [part.lower() if isinstance(part, str) and not test.cased else part for part in test.pattern]
             return self.where_text(pattern_test(pattern), test.cased)
         if isinstance(test, Regex):
-            return self.where_text(re.compile(test.with_flags).search)
+            return self.where_text(regex_test(test.with_flags))
         if isinstance(test, InNetwork):
             return self.where_text(network_test(test.network))
         assert isinstance(test, TimePart)

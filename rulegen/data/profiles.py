@@ -25,12 +25,12 @@ def load_target(name_or_path: str | os.PathLike[str]) -> Schema:
     path = Path(name_or_path)
     if not path.is_file():
         raise BadInput(f"{path} is neither a profile file nor a schema. The schemas are: {', '.join(schema_names())}.")
-    import yaml
+    from rulegen.data.bounded_yaml import load_file  # here, as Splunk has no PyYAML
 
     try:
-        return site_schema(path.stem, yaml.safe_load(path.read_bytes()))
-    except (OSError, yaml.YAMLError) as error:
-        raise BadInput(f"{path} cannot be read as YAML or JSON: {' '.join(str(error).split())}") from error
+        return site_schema(path.stem, load_file(path))
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read ({error.strerror}). Check its permissions.") from error
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
 

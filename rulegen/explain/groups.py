@@ -43,7 +43,7 @@ def read_groups(path: Path, features: Sequence[Feature]) -> Groups:
     """A user's JSON file of `{"group": ["field", ...]}`. Fields may be spelled as in the source or as in rules."""
     try:
         groups = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, RecursionError, ValueError) as error:
         raise BadInput(f"{path} cannot be read as JSON: {error}.") from error
     if not isinstance(groups, dict) or not all(isinstance(names, list) for names in groups.values()):
         raise BadInput(f'{path} must give a list of fields for each group, as in {{"volume": ["bytes", "packets"]}}.')

@@ -1,5 +1,6 @@
 """A Sigma detection section as a condition tree. pySigma parses it and applies the modifiers."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -27,6 +28,8 @@ from rulegen.core.conditions import (
     negated,
 )
 from rulegen.core.errors import BadInput, Unsupported
+from rulegen.core.regexes import regex_test
+from rulegen.rules.detection_size import check_size
 
 WILDCARDS = {
     sigma_types.SpecialChars.WILDCARD_MULTI: Wildcard.ANY,
@@ -40,12 +43,15 @@ def parse_detection(detection: object) -> Condition:
         raise BadInput("it has no detection section with selections and a condition.")
     if "timeframe" in detection or "|" in str(detection.get("condition")):
         raise Unsupported("it counts events with the retired `| count()` or `timeframe` syntax.")
+    check_size(detection)
     try:
         parsed = SigmaDetections.from_dict(_respelt(detection))
         return any_of(_condition(condition.parsed) for condition in parsed.parsed_condition)
     except SigmaError as error:
         raise BadInput(f"it is not valid Sigma: {error}.") from error
-    except (AttributeError, IndexError, TypeError) as error:  # how pySigma meets a value of the wrong shape
+    except RecursionError:
+        raise Unsupported("its condition or a regular expression is nested too deep. Flatten it.") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, re.error) as error:  # from pySigma
         raise BadInput("it is not valid Sigma: a selection, a value or the condition has the wrong type.") from error
 
 
@@ -142,4 +148,6 @@ def _pattern(value: sigma_types.SigmaString) -> tuple[str | Wildcard, ...]:
 
 def _regex(field: str, value: sigma_types.SigmaRegularExpression) -> Regex:
     _pattern(value.regexp)  # refuses placeholders
-    return Regex(field, str(value.regexp), "".join(sorted(value.sigma_to_re_flag[flag] for flag in value.flags)))
+    test = Regex(field, str(value.regexp), "".join(sorted(value.sigma_to_re_flag[flag] for flag in value.flags)))
+    regex_test(test.with_flags)  # refuses one that could explode
+    return test

@@ -9,6 +9,7 @@ from typing import Any
 from rulegen.core.derived import Derived
 from rulegen.core.errors import BadInput
 from rulegen.core.windows import parse_duration
+from rulegen.data.bounded_yaml import file_start
 from rulegen.rules.sigma_yaml import read_documents
 
 PACK_FORMAT = 1
@@ -44,7 +45,7 @@ def read_rule_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[RuleTex
                 seen.add(resolved)
                 if (pack := _pack_around(Path(os.path.abspath(file)))) not in packs and pack:
                     packs[pack] = _read_pack(pack)
-                yield RuleText(str(file), file.read_bytes(), packs[pack], named=file == named, nearby=named is None)
+                yield RuleText(str(file), file_start(file), packs[pack], named=file == named, nearby=named is None)
 
     folders: dict[Path, None] = {}
     for path in map(Path, paths):
@@ -124,7 +125,7 @@ def _grouping(settings: Any) -> tuple[tuple[str, ...], int | None]:
 
 
 def one_mapping(path: Path) -> Mapping[str, Any]:
-    documents = read_documents(path.read_bytes())
+    documents = read_documents(file_start(path))
     if len(documents) != 1 or not isinstance(documents[0], Mapping):
         raise BadInput("it must be one YAML mapping. Restore the file, or learn the pack again.")
     return documents[0]

@@ -8,13 +8,14 @@ from typing import Any
 import yaml
 
 from rulegen.core.errors import BadInput
+from rulegen.data.bounded_yaml import Loader, load_documents
 
 _NUMERIC_KEY = re.compile(r"[^|]*(\|(gte?|lte?|neq|all))*")
 # YAML 1.1 takes these for text, although JSON and Python write numbers so.
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+][0-9]{1,2}")
 
 
-class _Loader(yaml.CSafeLoader):
+class _Loader(Loader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, value in node.value:
@@ -45,10 +46,4 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node
 
 def read_documents(text: str | bytes) -> list[Any]:
     """The documents that are not empty. An error says what is wrong; the caller adds where."""
-    try:
-        return [document for document in yaml.load_all(text, _Loader) if document is not None]
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"the YAML is broken{line}: {error.problem}.") from error
-    except yaml.YAMLError as error:
-        raise BadInput("it is not YAML in UTF-8 or UTF-16. Save it as UTF-8.") from error
+    return load_documents(text, _Loader)

@@ -10,11 +10,11 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import click
-import yaml
 
 from connectors.retry import RETRIES, TIMEOUT
 from rulegen.core.errors import BadInput
 from rulegen.core.schemas import schema_names
+from rulegen.data.bounded_yaml import load_file
 
 _LOGINS = {"splunk": ("token", "password"), **dict.fromkeys(("elasticsearch", "opensearch"), ("api_key", "password"))}
 _SECRETS = ("token", "api_key", "password", "hec_token")
@@ -70,15 +70,14 @@ def config_path() -> Path:
 def load_profile(name: str) -> Profile:
     path = config_path()
     try:
-        document = yaml.safe_load(path.read_bytes())
+        document = load_file(path)
     except OSError as error:
         raise BadInput(
             f"{path} cannot be read ({error.strerror}). Write your SIEM's profile there, as in "
             f"`profiles: {{{name}: {{type: splunk, url: ..., token_env: ...}}}}`, or name it in RULEGEN_CONFIG."
         ) from None
-    except yaml.YAMLError as error:  # its own message quotes the line
-        mark = getattr(error, "problem_mark", None)
-        raise BadInput(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}. Mend it.") from None
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
     if not isinstance(document, dict) or set(document) != {"profiles"} or not isinstance(document["profiles"], dict):
         raise BadInput(f"{path} must have the one key `profiles`, with each profile under its name.")
     profiles = {str(key): value for key, value in document["profiles"].items()}

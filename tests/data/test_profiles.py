@@ -56,7 +56,7 @@ def test_an_override_displaces_the_built_in_mapping_and_needs_no_source_schema(s
     ("text", "cause"),
     [
         ("", "needs the key 'extends'"),
-        ("extends: [", "cannot be read"),
+        ("extends: [", "broken at line 2"),
         ("extends: asim", "no schema 'asim'"),
         ("{extends: cim, renames: {}}", "unknown key 'renames'"),
         ("{extends: cim, remove: app}", "a list"),
