@@ -10,6 +10,7 @@ from typing import Any
 
 from addon.deploy.alert_search import AlertSearch
 from addon.deploy.compiled import RISK_SCORES, CompiledPack, CompiledRule, Refused
+from addon.deploy.expiry import ExpiringEsql, ExpiringLucene, with_expiries
 from addon.deploy.explain_step import ExplainStep
 from addon.deploy.field_checks import FieldChecks, Learned
 from addon.deploy.kibana_settings import MOST_GROUP_FIELDS
@@ -20,7 +21,6 @@ from rulegen.core.schemas import FieldMapping, Schema
 from rulegen.core.wording import shortened
 from rulegen.data.profiles import load_target
 from rulegen.rules.backends.base import COUNT_NAMES, index_names, key_names
-from rulegen.rules.backends.elastic import EsqlBackend, LuceneQueryBackend
 from rulegen.rules.compile import in_schema
 from rulegen.rules.load import load_rules
 from rulegen.rules.retarget import mapping_to, source_schema
@@ -137,15 +137,17 @@ class _Site:
         learned = self._learned(first)
         shown = [*entity, *rule.fields, *(one.name for one in rule.derived)]
         drilldown, macros = "", []
+        expiring = with_expiries(source, rule, self.schema, self.siem)
         if self.siem == "splunk":
-            search = AlertSearch(rule, self.pack, self.indices, entity, [] if self.by else _other_names(entity, schema))
+            other_names = [] if self.by else _other_names(entity, schema)
+            search = AlertSearch(expiring, self.pack, self.indices, entity, other_names)
             context = [*_named(schema, "server_address")[:1], *learned]
             context += self._explained_from(self.explain, first, warnings) if self.explain else []
             shown = list(dict.fromkeys([*shown, *(name for name in context if re.fullmatch(r"[\w./ -]+", name))]))
             language, query, drilldown, macros = "spl", search.alerts(shown), search.drilldown(), search.macros
             warnings += search.warnings
         else:
-            language, query = self._elastic_query(rule, warnings)
+            language, query = self._elastic_query(expiring, warnings)
             if rule.correlation:
                 shown = [*entity, COUNT_NAMES[rule.correlation.kind], "window_start"]
             if len(entity) > MOST_GROUP_FIELDS:
@@ -188,7 +190,7 @@ class _Site:
 
     def _elastic_query(self, rule: Rule, warnings: list[str]) -> tuple[str, str]:
         """Lucene where it will do, as every Kibana runs that. Its indices go beside the query."""
-        lucene, esql = LuceneQueryBackend(), EsqlBackend(self.indices)
+        lucene, esql = ExpiringLucene(), ExpiringEsql(self.indices)
         if rule.correlation:
             found = "esql", esql.correlation_query(rule.correlation)
         else:

@@ -1,7 +1,7 @@
 """Kibana's security alerts, with their notes and tags."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from connectors.elastic.kibana import Kibana
@@ -13,6 +13,18 @@ _PAGE = 200
 
 
 def untagged(kibana: Kibana, tag: str, since: float, until: float | None) -> Iterator[Json]:
+    return _alerts(kibana, since, until, [], [{"term": {"kibana.alert.workflow_tags": tag}}])
+
+
+def of_rule(kibana: Kibana, names: Sequence[str], since: float, until: float | None) -> Iterator[Json]:
+    """Those whose rule has one of these as its name or its `rule_id`."""
+    terms = [{"term": {f"kibana.alert.rule.{key}": name}} for key in ("name", "rule_id") for name in names]
+    return _alerts(kibana, since, until, [{"bool": {"should": terms}}], [])
+
+
+def _alerts(
+    kibana: Kibana, since: float, until: float | None, wanted: list[Json], unwanted: list[Json]
+) -> Iterator[Json]:
     """The hits, oldest first. `sort[0]` is when each was raised, in milliseconds.
 
     The route has no `search_after`, and a rule's run gives all its alerts one time. So each page starts at the last
@@ -22,8 +34,8 @@ def untagged(kibana: Kibana, tag: str, since: float, until: float | None) -> Ite
     seen: list[str] = []
     while True:
         times = {"gte": start, "format": "epoch_millis"} | ({} if until is None else {"lte": math.ceil(until * 1000)})
-        others = [{"term": {"kibana.alert.workflow_tags": tag}}, {"ids": {"values": seen}}]
-        query = {"bool": {"filter": [{"range": {"@timestamp": times}}], "must_not": others}}
+        others = [*unwanted, {"ids": {"values": seen}}]
+        query = {"bool": {"filter": [{"range": {"@timestamp": times}}, *wanted], "must_not": others}}
         body = {"query": query, "sort": [{"@timestamp": "asc"}], "size": _PAGE}
         answer = kibana.request("POST", f"{_SIGNALS}/search", body=body)
         refuse_partial(kibana.url, answer)

@@ -63,6 +63,11 @@ def compile_rules(
             refusals.append(Refusal(str(rule), str(error)))
     if refusals and not (skip_unsupported and queries):
         raise Unsupported(refusal_message(refusals, "compiled", len(queries)))
+    warnings += [
+        f"The filter {one} expires after {one.expires}, but stays in these queries. Compile them again then."
+        for one in rules.filters
+        if one.expires and not one.expired
+    ]
     if not indices:
         warnings.append("The queries name no index or log type, so they search all that they can. Pass --index NAME.")
     return CompileResult(

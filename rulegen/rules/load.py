@@ -68,8 +68,8 @@ class _Document:
 
     @property
     def names(self) -> set[str]:
-        """What filters and correlations may call it."""
-        return {str(self.body[key]).lower() for key in ("id", "name") if key in self.body}
+        """What filters and correlations may call it: its title only if it has nothing else."""
+        return {str(self.body[key]).lower() for key in ("id", "name") if key in self.body} or {self.title.lower()}
 
     @property
     def generates(self) -> bool:
@@ -184,6 +184,7 @@ class _Loader:
             source_names=pack.source_names,
             document=body,
             filters=filters,
+            detection=detection,
             path=document.file.origin,
         )
 

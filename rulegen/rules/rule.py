@@ -51,12 +51,20 @@ class Rule:
     keys: tuple[str, ...] = ()  # of a base rule: the fields that its correlation groups by, then the one that it counts
     document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # its YAML, for level and tags
     filters: tuple[Filter, ...] = field(default=(), compare=False)  # in force on it; a correlation's are on its parts
+    detection: Condition | None = field(default=None, compare=False, repr=False)  # the condition before any filter
     path: str = field(default="", compare=False)
 
     @property
     def parts(self) -> tuple["Rule", ...]:
         """The rules on single events that it is made of."""
         return self.correlation.rules if self.correlation else (self,)
+
+    @property
+    def unfiltered(self) -> "Rule":
+        """As it was loaded, but for its filters."""
+        return self.with_parts(
+            [replace(part, condition=part.detection or part.condition, filters=()) for part in self.parts]
+        )
 
     @property
     def seconds(self) -> int:

@@ -17,6 +17,7 @@ from rulegen.siem.base import Advance, Siem, as_json_lines
 from rulegen.siem.profiles import Profile
 
 SAMPLED_EVENTS = 1000
+_MOVED = "kibana.alert.original_"
 
 
 class ElasticSiem(Siem):
@@ -82,6 +83,15 @@ class ElasticSiem(Siem):
 
     def write(self, index: str, events: Iterable[Mapping[str, Any]]) -> Written:
         return bulk.write_events(self.cluster, index, events)
+
+
+def alert_fields(hit: Json) -> dict[str, Any]:
+    """Flat, though its keys may be dotted, nested or both; and with the source's `event.*` back in place."""
+    values: dict[str, list[Any]] = {}
+    for name, value in leaves("", hit.get("_source", {})):
+        values.setdefault(name, []).append(value)
+    fields = {name: found[0] if len(found) == 1 else found for name, found in values.items()}
+    return fields | {name.removeprefix(_MOVED): fields[name] for name in fields if name.startswith(f"{_MOVED}event.")}
 
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:

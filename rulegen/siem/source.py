@@ -86,16 +86,22 @@ def siem_source(
     return SiemSource(siem, scope_of(siem.profile, index, since, until, sample, time_zone), tuple(fields or ()) or None)
 
 
-def parse_source(address: str | os.PathLike[str], time_zone: str | None = None) -> SiemSource:
+def split_address(address: str | os.PathLike[str], known: Sequence[str], form: str) -> tuple[str, str, dict[str, str]]:
+    """Its profile, index and settings."""
     place, _, query = str(address).removeprefix(SIEM_SCHEME).partition("?")
     profile, _, index = map(unquote, place.partition("/"))
     if "@" in profile or ":" in profile:
-        raise BadInput(f"A SIEM source names a profile, and neither a host nor a user. Write it as {_FORM}")
+        raise BadInput(f"A SIEM source names a profile, and neither a host nor a user. Write it as {form}")
     pairs = [pair.partition("=") for pair in query.split("&") if pair]  # a plus stays, as in +01:00
     settings = {key: unquote(value) for key, _, value in pairs}
     for key in settings:
-        if key not in _SETTINGS or not settings[key] or len(settings) < len(pairs):
-            raise BadInput(f"{SIEM_SCHEME}{place} has an unknown, empty or repeated setting. Write it as {_FORM}")
+        if key not in known or not settings[key] or len(settings) < len(pairs):
+            raise BadInput(f"{SIEM_SCHEME}{place} has an unknown, empty or repeated setting. Write it as {form}")
+    return profile, index, settings
+
+
+def parse_source(address: str | os.PathLike[str], time_zone: str | None = None) -> SiemSource:
+    profile, index, settings = split_address(address, _SETTINGS, _FORM)
     try:
         sample = float(settings.get("sample", 1))
     except ValueError:

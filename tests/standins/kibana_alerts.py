@@ -104,7 +104,8 @@ def _fits(query, id, document):
         at = _millis(document[field])
         return test["gte"] <= at <= test.get("lte", at) and at < test.get("lt", at + 1)
     if kind == "term":
-        return test in document[field]
+        held = document.get(field)
+        return test in (held if isinstance(held, list) else [held])
     assert kind == "match" and test["lenient"]
     return str(document.get(field)) == test["query"]
 

@@ -1,0 +1,137 @@
+"""The alerts of one rule, each with its verdict, split into those to learn on and those to check on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rulegen.core.conditions import all_of
+from rulegen.core.errors import BadInput
+from rulegen.core.schemas import name_key
+from rulegen.core.table import Table
+from rulegen.core.wording import listed
+from rulegen.data.arrow import to_table
+from rulegen.data.cases import Cases
+from rulegen.data.options import ReadOptions
+from rulegen.data.read import Events
+from rulegen.data.split import split
+from rulegen.rules.backends.base import COUNT_NAMES
+from rulegen.rules.binding import Binder
+from rulegen.rules.clock import Clock
+from rulegen.rules.correlate import Correlator
+from rulegen.rules.counts import rule_hits
+from rulegen.rules.rule import Rule
+from rulegen.upkeep.verdicts import FALSE, TRUE, UNDECIDED, read_verdicts
+
+_COUNT_FIELDS = {*COUNT_NAMES.values(), "rulegen_count", "count"}
+
+
+class Alerts:
+    """An alert is a row that the rule hits before any filter or, for a correlation, a window that fires.
+
+    The last `test_rows` rows are for the check. Without any, the latest alerts are.
+    """
+
+    def __init__(
+        self, rule: Rule, events: Events, test_rows: int, label: str | None, benign: Sequence[str], options: ReadOptions
+    ) -> None:
+        verdicts = read_verdicts(events.table, label, benign)
+        self.label, self.notes = verdicts.field, list(verdicts.notes)
+        self._arrow = events.arrow.drop_columns([self.label])
+        self.table: Table = to_table(self._arrow)
+        self.are_counts = False  # each row is a whole window, as a SIEM reports it
+        binder = self._binder([rule.unfiltered])
+        (self.bound,), self.schema = binder.bind(self._arrow), binder.schema
+        self.notes += binder.notes
+        clock = Clock(options, needs=bool(rule.correlation))
+        self._times = clock.times(self.table, self.schema)
+        if clock.failure:
+            self.notes.append(f"Times are not used, as {clock.failure}")
+        self.of_row = self._alert_of_each_row()
+        self.rows = np.flatnonzero(self.of_row >= 0)
+        if not len(self.rows):
+            lacking = binder.missing_fields(0)
+            cause = f"They have no values for {listed(lacking, 'and')}" if lacking else "Check the rule and the file"
+            raise BadInput(
+                f"{rule} hits none of these {self.table.rows:,} rows. {cause}: tune needs its alerts' fields."
+            )
+        self.count = int(self.of_row.max()) + 1
+        self.verdicts = np.full(self.count, UNDECIDED, np.int8)
+        np.maximum.at(self.verdicts, self.of_row[self.rows], verdicts.values[self.rows])
+        self.times = np.full(self.count, np.nan)
+        if self._times is not None:
+            np.fmin.at(self.times, self.of_row[self.rows], self._times[self.rows])
+        if not (self.verdicts != UNDECIDED).any():
+            raise BadInput(
+                f"None of the {self.count:,} alerts of {rule} has a verdict in {self.label!r}. "
+                "Name the field that holds them with --label FIELD."
+            )
+        self.checking, self.split = self._split(test_rows)
+
+    def rows_of(self, alerts: np.ndarray) -> np.ndarray:
+        """From a mask of alerts to a mask of rows."""
+        return np.append(alerts, False)[self.of_row]
+
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """The alerts that have one of these rows."""
+        return np.bincount(self.of_row[rows & (self.of_row >= 0)], minlength=self.count) > 0
+
+    def removed_by(self, versions: Sequence[Rule]) -> list[np.ndarray]:
+        """For each version of the rule, with its filters, the alerts that it no longer raises."""
+        if self.are_counts:
+            parts = (version.parts[0] for version in versions)
+            versions = [replace(part, condition=all_of(one.condition for one in part.filters)) for part in parts]
+        hits = rule_hits(self._binder(versions).bind(self._arrow), self.table, self._times)
+        return [~self.among(hit) for hit in hits]
+
+    @property
+    def group_fields(self) -> set[str]:
+        width = len(self.bound.correlation.group_by) if self.bound.correlation else 0
+        return set.intersection(*(set(part.keys[:width]) for part in self.bound.parts))
+
+    def _binder(self, rules: Sequence[Rule]) -> Binder:
+        binder = Binder(rules)
+        for name in self._arrow.column_names:
+            binder.keep(name)
+        return binder
+
+    def _alert_of_each_row(self) -> np.ndarray:
+        correlation, hits = self.bound.correlation, rule_hits(self.bound.parts, self.table)
+        if correlation is None:
+            return np.where(hits[0], np.cumsum(hits[0]) - 1, -1)
+        alerts = np.full(self.table.rows, -1)
+        if self._times is not None:
+            correlator = Correlator(correlation)
+            fired = correlator.hits(correlator.add(self.bound.parts, hits, self.table, self._times))
+            assert fired.windows is not None
+            alerts[fired.rows] = np.unique(fired.windows, return_inverse=True)[1]
+        grouped = self.group_fields and self.group_fields <= set(self.table.columns)
+        if alerts.max(initial=-1) < 0 and grouped and _COUNT_FIELDS & set(map(name_key, self.table.columns)):
+            self.are_counts = True
+            self.notes.append("Each row is taken as one alert of the correlation, so filters name only its group.")
+            return np.arange(self.table.rows)
+        if self._times is None:
+            raise BadInput(f"{self.bound} counts events in time, and the data has none. Name its time field `time`.")
+        return alerts
+
+    def _split(self, test_rows: int) -> tuple[np.ndarray, str]:
+        if test_rows:
+            return self.among(np.arange(self.table.rows) >= self.table.rows - test_rows), "those of --test"
+        decided = np.flatnonzero(self.verdicts != UNDECIDED)
+        times = None if np.isnan(self.times).all() else self.times[decided]
+        # Repeats are what a filter is for, so identical alerts may be on both sides.
+        cases = Cases((self.verdicts[decided] == TRUE).astype(np.int64), ("false", "true"))
+        parts = split(cases, times=times, duplicates=np.arange(len(decided)), seed=0)
+        checking = np.zeros(self.count, bool)
+        checking[decided[parts.test]] = True
+        if "random" in parts.method:
+            return checking, "a random 30% of each verdict, for lack of times"
+        return checking, "the latest 30% of each verdict"
+
+    @property
+    def false(self) -> np.ndarray:
+        return self.verdicts == FALSE
+
+    @property
+    def true(self) -> np.ndarray:
+        return self.verdicts == TRUE

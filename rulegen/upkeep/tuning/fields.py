@@ -1,0 +1,144 @@
+"""Which fields a filter may test, and how far each can be trusted."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from rulegen.core.schemas import Schema, name_key
+from rulegen.core.table import Lists, Numbers, Table, Texts
+from rulegen.data.field_names import SERVER, guess_field, name_tokens
+from rulegen.data.field_roles import Verdict, field_role
+from rulegen.upkeep.verdicts import is_verdict
+
+# actor: the host or account that acted. target: the server's address. text: whatever an attacker may have typed.
+Kind = Literal["actor", "target", "text", "code", "number"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+_HOSTS = {"host", "hostname", "computer", "machine", "device", "workstation"}
+_ADDRESSES = {"ip", "addr", "address"}
+_ACCOUNTS = {"user", "username", "account", "sid", "principal"}
+_CLAIMED = {"forwarded", "xff", "http", "url", "uri", "dns", "tls", "header", "email", "mail", "referer", "agent"}
+_TYPED_MEANINGS = ("http_host", "http_method")
+_TYPED_CODES = {"method", "version", "type"}
+_TRIAGE = re.compile(
+    r"(kibana|signal|rulegen|info|notable|risk|rule|alert|ticket|case|review|triage|workflow|annotations)(_.*)?"
+    r"|(.*_)?(analyst|assignees?|assigned|reviewer|reviewed|closed|resolved|comments?|notes?|disposition|verdict"
+    r"|urgency|severity|priority|resolution)(_.*)?"
+    r"|owner(_realname)?|status_(label|group|description|end|default)|search_name|savedsearch_.*|security_domain"
+    r"|orig_(sid|rid|time|raw|action_name)|(event|value)_count|count|score|reason|tags?|event_kind|linecount|eventtype"
+)
+_PRIVATE = re.compile(r"(10|127|192\.168|172\.(1[6-9]|2\d|3[01]))\.|f[cde]|::1$", re.IGNORECASE)
+_ADDRESS = re.compile(r"\d+(\.\d+){3}|[0-9a-f]*:[0-9a-f:]+", re.IGNORECASE)
+_BUILT_IN = re.compile(
+    r"(nt authority\\)?(system|(local|network) service)|root|(.*\\)?administrator|s-1-5-(18|19|20)|0", re.IGNORECASE
+)
+_NOBODY = {"", "-", "unknown", "n/a", "none", "null", "0.0.0.0", "::", "anonymous"}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str  # in the alerts
+    kind: Kind
+    known: bool = True  # surely part of the events, so that a test may be added only to be narrower
+    outbound: bool = False  # of a target: the clients are inside the network
+
+    def may_name(self, value: object) -> bool:
+        return self.kind not in ("actor", "target") or str(value).strip().lower() not in _NOBODY
+
+    def vouches(self, value: object) -> bool:
+        """Whether an attacker would have to take this party over. Anyone can aim at a server of ours."""
+        outside = bool(_ADDRESS.fullmatch(str(value))) and not _PRIVATE.match(str(value))
+        return self.kind == "actor" or (self.kind == "target" and self.outbound and outside)
+
+
+def is_built_in_account(value: object) -> bool:
+    return bool(_BUILT_IN.fullmatch(str(value)))
+
+
+def filter_fields(
+    sample: Table, schema: Schema | None, tested: Collection[str], trusted: Collection[str]
+) -> list[Field]:
+    """`tested` are the rule's own fields, and `trusted` those that the user says name a host or an account."""
+    fields = []
+    meanings = {name: _meaning(name, schema) for name in sample.columns}
+    clients = [sample.columns[name] for name, meaning in meanings.items() if meaning == "client_address"]
+    outbound = any(_mostly(column, _PRIVATE) for column in clients)
+    has_urls = any({"url", "uri"} & set(name_tokens(name)) for name in sample.columns)
+    for name, column in sample.columns.items():
+        if name in trusted:
+            fields.append(Field(name, "actor"))
+            continue
+        if "|" in name or isinstance(column, Lists) or (name not in tested and _is_triage(name, column, schema)):
+            continue
+        if isinstance(column, Texts) and not column.values:
+            continue
+        role = field_role(sample, name, schema)
+        kind = _kind(name, column, role, meanings[name])
+        if kind == "actor" and name_key(name) == "host" and clients:
+            # Beside a client's address, this is the Host header or the sensor.
+            kind = "text" if has_urls else "code"
+        if kind:
+            known = role.understood or name in tested or kind in ("actor", "target") or role.role == "text"
+            fields.append(Field(name, kind, known or guess_field(name).meaning == "measure", outbound))
+    return fields
+
+
+def _meaning(name: str, schema: Schema | None) -> str:
+    info = schema.field(name) if schema else None
+    return info.meaning if info else guess_field(name).meaning
+
+
+def _is_triage(name: str, column: Numbers | Texts, schema: Schema | None) -> bool:
+    """What a SIEM or an analyst added to an alert is not on the events, so a filter on it would never apply."""
+    info = schema.field(name) if schema else None
+    if info and info.meaning:
+        return False
+    if _TRIAGE.fullmatch(name_key(name)):
+        return True
+    if isinstance(column, Numbers):
+        return name_key(name) == "status" and not (column.values >= 100).any()
+    states = (value.lower() in ("closed", "resolved") for value in column.values[:20])
+    return (name_key(name) in ("status", "state") and any(states)) or any(map(is_verdict, column.values[:20]))
+
+
+def _kind(name: str, column: Numbers | Texts, role: Verdict, meaning: str) -> Kind | None:
+    words = name_tokens(name)
+    if role.role == "collector" and not role.understood and {"file", "filename"} & set(words):
+        return "text"
+    if role.role in ("time", "label", "collector") or meaning in ("client_port", "flow_id"):
+        return None
+    if meaning in _TYPED_MEANINGS:
+        return "text"
+    if role.role == "measure":
+        return "number"
+    if party := _party(words, meaning, role, column):
+        return party
+    if isinstance(column, Numbers):
+        return None if role.role == "identifier" else "code"
+    if role.role == "identifier" and {"id", "uid", "guid", "uuid", "pid"} & set(words[-1:]):
+        return None
+    named_code = guess_field(name).role == "code" and not _TYPED_CODES & set(words)
+    return "code" if role.role == "flag" or (role.role == "code" and (role.understood or named_code)) else "text"
+
+
+def _party(words: Sequence[str], meaning: str, role: Verdict, column: Numbers | Texts) -> Kind | None:
+    if role.role != "identifier" or _CLAIMED & set(words):
+        return None
+    if meaning in ("client_address", "host"):
+        return "actor"
+    last = set([word for word in words if word not in ("name", "id")][-1:])
+    if last & _ACCOUNTS:
+        return "actor"
+    if meaning == "server_address" or SERVER & set(words):
+        return "target" if meaning or _mostly(column, _ADDRESS) else None
+    return "actor" if last & (_HOSTS | _ADDRESSES) else None
+
+
+def _mostly(column: object, pattern: re.Pattern[str]) -> bool:
+    if not isinstance(column, Texts):
+        return False
+    fits = np.array([*(bool(pattern.match(value)) for value in column.values), False])
+    return bool(fits[column.codes].mean() > 0.5)

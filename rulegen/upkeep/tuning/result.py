@@ -1,0 +1,63 @@
+"""What `tune` found."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Of the alerts that the rule's earlier filters leave."""
+
+    false: int
+    removed: int
+    true: int
+    lost: int
+
+
+@dataclass(frozen=True)
+class Proposal:
+    id: str
+    title: str
+    logic: str
+    path: str
+    text: str
+    expires: str
+    learned: Effect
+    checked: Effect
+    undecided_removed: int
+    first_lost: int  # true alerts that it lost in the check, before it was narrowed for them
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    logic: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    rule_id: str
+    rule_title: str
+    label: str
+    rows: int
+    rows_not_hit: int
+    undecided: int
+    already: Effect  # of the filters that the rule had, on all alerts
+    split: str  # which alerts were checked on
+    learned: Effect
+    checked: Effect
+    first_check: Effect | None  # before the check changed any filter; None where it changed none
+    filters: list[Proposal]
+    withdrawn: list[Withdrawal]
+    why_none: str | None
+    written: bool
+    notes: list[str]
+    warnings: list[str]
+
+    @property
+    def loss_bound(self) -> float | None:
+        """At 95%, the share of true alerts that filters which lost none in an untouched check may still lose."""
+        return 1 - 0.05 ** (1 / self.checked.true) if self.checked.true and not self.first_check else None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "loss_bound": self.loss_bound}

@@ -1,0 +1,76 @@
+"""The rule to tune, and that rule as it is loaded once some filters are written."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from rulegen.core.conditions import all_of
+from rulegen.core.errors import BadInput, Unsupported
+from rulegen.core.wording import shortened
+from rulegen.rules.load import load_rules
+from rulegen.rules.rule import Rule, RuleSet, refusal_message
+from rulegen.rules.rule_files import RuleText, filter_folder, read_rule_files
+
+
+class Target:
+    def __init__(
+        self, path: str | os.PathLike[str], name: str | None, out: str | os.PathLike[str] | None, today: date
+    ) -> None:
+        self.path, self.today = path, today
+        kept = read_rule_files([out]) if out is not None and Path(out).is_dir() else ()
+        self._kept = [replace(text, nearby=True) for text in kept]
+        rules = self._load({})
+        self.rule = _chosen(rules, name, path)
+        home = filter_folder(Path(self.rule.parts[0].path))
+        self.folder = home if out is None else Path(out)
+        self.warnings = list(dict.fromkeys([*rules.warnings, *self._doubts(rules)]))
+        if not self.folder.resolve().is_relative_to(home.resolve()):
+            self.warnings.append(f"For backtest, compile and deploy to find these filters, move them to {home}.")
+
+    def read_back(self, texts: Mapping[Path, str]) -> tuple[Rule, list[Rule]]:
+        """The rule with all of these filters, and with each of them alone. Both have its earlier filters too."""
+        rule = next(one for one in self._load(texts).rules if (one.id, one.path) == (self.rule.id, self.rule.path))
+
+        def with_only(path: Path) -> Rule:
+            parts, others = [], set(map(str, texts)) - {str(path)}
+            for part in rule.parts:
+                filters = tuple(one for one in part.filters if one.path not in others)
+                condition = all_of([part.unfiltered.condition, *(one.condition for one in filters)])
+                parts.append(replace(part, condition=condition, filters=filters))
+            return rule.with_parts(parts)
+
+        return rule, list(map(with_only, texts))
+
+    def _load(self, texts: Mapping[Path, str]) -> RuleSet:
+        added = [*self._kept, *(RuleText(str(path), text) for path, text in texts.items())]
+        return load_rules(self.path, skip_unsupported=True, today=self.today, adding=added)
+
+    def _doubts(self, rules: RuleSet) -> list[str]:
+        ids = {part.id for part in self.rule.parts}
+        sharing = [one for one in rules.rules if one is not self.rule and ids & {part.id for part in one.parts}]
+        nameless = [part for part in self.rule.parts if not {"id", "name"} & set(part.document)]
+        return [
+            *(f"Skipped {one}" for one in rules.skipped),
+            *(f"{one} has the same id or base rule, so the filters apply to it too, unmeasured." for one in sharing),
+            *(
+                f"{part} has no id, so its filters name its title, which only rulegen understands. "
+                "Give it an `id`, and put that under `rules` in each filter."
+                for part in nameless
+            ),
+        ]
+
+
+def _chosen(rules: RuleSet, name: str | None, path: object) -> Rule:
+    def called(rule: Rule) -> set[str]:
+        return {str(one).lower() for one in (rule.id, rule.title, rule.document.get("name", rule.id))}
+
+    found = [rule for rule in rules.rules if name is None or name.lower() in called(rule)]
+    if rules.skipped and (name is None or not found):  # the one that was meant may be among them
+        raise Unsupported(refusal_message(rules.skipped, "used", 0) + "\nMend that, or name another with --rule.")
+    if len(found) == 1:
+        return found[0]
+    choices = shortened("; ".join(map(str, found or rules.rules)), 1000)
+    problem = f"has no rule {name!r}" if not found else f"holds {len(found)} rules, and tune takes one"
+    raise BadInput(f"{path} {problem}. Give its id or title with --rule: {choices}")
