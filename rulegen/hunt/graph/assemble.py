@@ -11,6 +11,7 @@ from rulegen.hunt.graph.identity import SLACK_SECONDS, settle, starts_in
 from rulegen.hunt.graph.texts import Texts
 from rulegen.hunt.graph.vocabulary import Action
 
+_WATCHING_SECONDS = 60.0
 _DRIFTING = (Action.CONNECT, Action.ACCEPT, Action.DNS)
 
 
@@ -24,6 +25,9 @@ def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
         (doubled & (rows["action"] != Action.EXECUTE)).sum()
     )
     rows = rows[~doubled]
+    overruled = _overruled(rows, _by_host(collector, rows))
+    collector.skipped["Security events on process access, which Sysmon was logging"] += int(overruled.sum())
+    rows = rows[~overruled]
     rows = rows[np.argsort(rows["time"], kind="stable")]
     used, ends = np.unique(np.concatenate([rows["actor"], rows["target"]]), return_inverse=True)
     start, starting = np.full(len(used), np.nan), starts_in(rows)
@@ -42,13 +46,16 @@ def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
     )
 
 
-def _set_clocks(collector: Collector, rows: np.ndarray) -> list[str]:
+def _by_host(collector: Collector, rows: np.ndarray) -> list[np.ndarray]:
     hosts: dict[str, int] = {}
     host_of = np.array([hosts.setdefault(mention.host, len(hosts)) for mention in collector.mentions], np.int32)
-    by_host, moved = Index.of(host_of[rows["actor"]], len(hosts)), 0
-    drifts = np.isin(rows["action"], _DRIFTING) & (rows["log"] == Log.SYSMON)
-    for host in hosts.values():
-        own = by_host[host]
+    index = Index.of(host_of[rows["actor"]], len(hosts))
+    return [index[host] for host in hosts.values()]
+
+
+def _set_clocks(collector: Collector, rows: np.ndarray) -> list[str]:
+    drifts, moved = np.isin(rows["action"], _DRIFTING) & (rows["log"] == Log.SYSMON), 0
+    for own in _by_host(collector, rows):
         rows["time"][own], count = on_one_clock(rows["time"][own], rows["logged"][own], drifts[own])
         moved += count
     notes = [f"{moved:,} network or Security events were minutes or more off Sysmon's clock, and were set to it"]
@@ -77,3 +84,19 @@ def _doubled(rows: np.ndarray) -> np.ndarray:
     doubled[1:] |= follows & within & security[1:] & (ordered["action"][1:] == Action.ACCESS)
     doubled[order] = doubled.copy()
     return doubled
+
+
+def _overruled(rows: np.ndarray, by_host: list[np.ndarray]) -> np.ndarray:
+    """Security's process accesses while Sysmon logs them too.
+
+    Security sees only those of LSASS, so a program that Sysmon was told to ignore would seem to single it out.
+    """
+    overruled = np.zeros(len(rows), bool)
+    for own in by_host:
+        own = own[rows["action"][own] == Action.ACCESS]
+        watched = np.sort(rows["time"][own[rows["log"][own] == Log.SYSMON]])
+        audited = own[rows["log"][own] == Log.SECURITY]
+        times = rows["time"][audited]
+        before, at, after = (np.searchsorted(watched, times + side * _WATCHING_SECONDS) for side in (-1, 0, 1))
+        overruled[audited] = (before < at) & (at < after)
+    return overruled

@@ -14,6 +14,7 @@ from rulegen.hunt.graph.fields import Fields, number, text
 _HEAD = re.compile(r"(?:\bnode=(\S+) )?\btype=(\w+) (?:msg=)?audit\(([^()]{1,60}):(\d{1,18})\) ?:")
 _EPOCH = re.compile(r"\d{1,12}\.\d+")
 _PAIR = re.compile(r"""(?<![^\s\x1d])([\w\[\]-]+)=("[^"]*"|\[(?:"(?:[^"\\]|\\.)*+",?)*+\]|[^\s\x1d]*)""")
+_AUOMS_COMMAND = re.compile(r' cmdline="(.*)"(?: redactors=|$)')  # it leaves the quotes inside as they are
 _ARGUMENT = re.compile(r"a(\d{1,9})(?:\[(\d{1,9})\])?")
 _HEX = re.compile(r"(?:[0-9A-F]{2})+")
 _RECORDS = ("SYSCALL", "EXECVE", "CWD", "PATH", "SOCKADDR", "FD_PAIR", "PROCTITLE", "AUOMS_EXECVE", "AUOMS_SYSCALL")
@@ -51,7 +52,7 @@ class Call:
     name: str = ""
     succeeded: bool = True
     result: int = -1
-    arguments: tuple[int, ...] = (-1, -1, -1, -1)
+    arguments: tuple[int, ...] = (-1, -1, -1)
     pid: int = -1
     parent_pid: int = -1
     image: str = ""
@@ -68,7 +69,7 @@ def beat_call(fields: Fields, host: str, file: int, line: int) -> Call:
     call = Call(host, file, line, number(get("record")), get("logged"), text(get("syscall")))
     failed = text(get("result", get("outcome"))).startswith("fail")
     call.succeeded, call.result = not failed or text(get("exit")) in _IN_PROGRESS, number(get("exit"))
-    call.arguments = tuple(number(get(name), 16) for name in ("a0", "a1", "a2", "a3"))
+    call.arguments = _arguments(fields)
     call.pid, call.parent_pid = number(get("pid")), number(get("parent_pid"))
     call.image, call.user, call.folder = text(get("image")), text(get("user_name")), text(get("cwd"))
     call.command_line = text(get("arguments", get("title")))
@@ -104,6 +105,8 @@ class AuditLines:
                 self._open[key], begun = (Call(key[0], file, line, int(serial), time), {}), begun + 1
             if kind in _RECORDS:
                 _read(kind, dict(reversed(_PAIR.findall(record, head.end()))), *self._open[key])
+            if kind == "AUOMS_EXECVE" and (command := _AUOMS_COMMAND.search(record)):
+                self._open[key][0].command_line = command[1]
         return begun
 
     def finished(self, *, all_of_them: bool = False) -> Iterator[Call]:
@@ -122,7 +125,7 @@ def _read(kind: str, pairs: dict[str, str], call: Call, arguments: dict[tuple[in
         code = pairs["syscall"]
         call.name = get("SYSCALL") or _NAMES.get((get("arch", ""), code), code)
         call.succeeded, call.result = get("success") != "no" or get("exit") in _IN_PROGRESS, number(get("exit"))
-        call.arguments = tuple(number(get(name), 16) for name in ("a0", "a1", "a2", "a3"))
+        call.arguments = _arguments(pairs)
         call.pid, call.parent_pid, call.image = number(get("pid")), number(get("ppid")), _decoded(get("exe", ""))
         call.user = (get("UID") or get("user") or get("uid", "")).strip('"')
     if kind == "EXECVE":
@@ -139,8 +142,13 @@ def _read(kind: str, pairs: dict[str, str], call: Call, arguments: dict[tuple[in
         call.address = _address(pairs["saddr"])
     if "fd0" in pairs:
         call.descriptors = (number(get("fd0")), number(get("fd1")))
-    if kind == "PROCTITLE" or "cmdline" in pairs:
-        call.command_line = _decoded(get("cmdline") or get("proctitle", ""))
+    if kind == "PROCTITLE":
+        call.command_line = _decoded(get("proctitle", ""))
+
+
+def _arguments(fields: Fields) -> tuple[int, ...]:
+    """They are hexadecimal, even where a table took them for numbers."""
+    return tuple([number(text(fields.get(name)), 16) for name in ("a0", "a1", "a2")])
 
 
 def _decoded(value: str) -> str:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
-from rulegen.core.wording import listed
 from rulegen.data.buffers import whole
 from rulegen.data.options import DEFAULTS, ReadOptions
 from rulegen.data.read import Data, read_batches, siem_addresses
@@ -42,19 +39,18 @@ def build_graph(
     reading, saved = Reading(options or DEFAULTS, None, []), None
     collector = Collector(reading.options)
     reader = LogReader(collector)
-    with _without_collecting_cycles():
-        for name, content in _contents(inputs, reading, progress):
-            reading.sources.append(name)
-            if isinstance(content, ProvenanceGraph):
-                saved = (name, content)
-            elif saved is None:
-                reader.read(name, content)
-            if saved and len(reading.sources) > 1:
-                raise BadInput(f"{saved[0]} is a saved graph, and cannot be joined with other data. Name it alone.")
-        if saved:
-            return saved[1]
-        reader.replay_calls()
-        graph = assemble(collector, Account(reader.events, {}, reading.notes, reading.sources))
+    for name, content in _contents(inputs, reading, progress):
+        reading.sources.append(name)
+        if isinstance(content, ProvenanceGraph):
+            saved = (name, content)
+        elif saved is None:
+            reader.read(name, content)
+        if saved and len(reading.sources) > 1:
+            raise BadInput(f"{saved[0]} is a saved graph, and cannot be joined with other data. Name it alone.")
+    if saved:
+        return saved[1]
+    reader.replay_calls()
+    graph = assemble(collector, Account(reader.events, {}, reading.notes, reading.sources))
     progress("Reading", 1.0)
     if not len(graph.edges):
         raise _no_edges(graph.account)
@@ -84,33 +80,22 @@ def _contents(
                     with source.seekable() as copy:
                         yield source.name, mapped_graph(copy, source.name)
                     continue
-
-                def reported(records: Records, before: int = done, known: bool = size > 0) -> Records:
-                    for count, numbered in enumerate(records):
-                        if not count % _LINES_PER_REPORT:
-                            progress("Reading", (before + stream.tell()) / total if known else None)
-                        yield numbered
-
-                yield source.name, reported(source_records(source, reading))
+                records = source_records(source, reading)
+                yield source.name, _reported(records, progress, stream if size else None, done, total)
         done += size
 
 
+def _reported(records: Records, progress: Progress, file: IO[bytes] | None, done: int, total: int) -> Records:
+    for count, numbered in enumerate(records):
+        if not count % _LINES_PER_REPORT:
+            progress("Reading", (done + file.tell()) / total if file else None)
+        yield numbered
+
+
 def _no_edges(account: Account) -> BadInput:
-    where = listed(account.sources, "and") if len(account.sources) <= 3 else f"{len(account.sources):,} files"
+    where = ", ".join(account.sources) if len(account.sources) <= 3 else f"{len(account.sources):,} files"
     skipped = "; ".join(f"{count:,} {reason}" for reason, count in list(account.skipped.items())[:3])
     return BadInput(
         f"{where}: none of the {account.events:,} events tells what a process did{f' ({skipped})' if skipped else ''}. "
         "Give Sysmon, Windows Security, auditd or Auditbeat events with all their fields, or node-link JSON."
     )
-
-
-@contextmanager
-def _without_collecting_cycles() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles, which the collector would search for again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

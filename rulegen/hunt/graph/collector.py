@@ -41,12 +41,16 @@ class Mention:
 
     def learn(self, other: "Mention") -> None:
         """Fill the gaps with what another mention of the same node says."""
-        if self.name.lower().startswith("\\device\\") and other.name[1:2] == ":":
+        if _is_full_path(other.name) and not _is_full_path(self.name):
             self.name = other.name
         self.name, self.user = self.name or other.name, self.user or other.user
         self.pid = other.pid if self.pid < 0 else self.pid
         self.command_line = self.command_line or other.command_line
         self.original_name = self.original_name or other.original_name
+
+
+def _is_full_path(name: str) -> bool:
+    return name.startswith("/") or name[1:2] == ":"
 
 
 _COLUMNS = [("actor", "i4"), ("target", "i4"), ("action", "u1"), ("mask", "u4"), ("detail", "i4")]

@@ -76,7 +76,7 @@ _SPELLINGS = {
     "path_roles": "auditd.paths.nametype auditd.paths.objtype",
     "socket_address": "auditd.data.socket.addr auditd.data.socket.path",
     "socket_port": "auditd.data.socket.port",
-} | {name: f"auditd.data.{name}" for name in ("exit", "a0", "a1", "a2", "a3", "fd0", "fd1")}
+} | {name: f"auditd.data.{name}" for name in ("exit", "a0", "a1", "a2", "fd0", "fd1")}
 
 _WRAPPER = re.compile(
     r"^(?:(?:_source|result|fields|data\.win|win|event(?=\.(?:system|eventdata)\.))\.)?"
@@ -86,9 +86,10 @@ _MEANINGS: dict[str, list[tuple[int, str]]] = {}
 for _name, _spellings in _SPELLINGS.items():
     for _rank, _spelling in enumerate(_spellings.split()):
         _MEANINGS.setdefault(_spelling.lower(), []).append((_rank, _name))
+_BRANCHES = {"", "data."} | {path[: dot.end()] for path in _MEANINGS for dot in re.finditer(r"\.", path)}
 
-_UNSET = ("", "-", None)
-_MAX_DEPTH = 8
+_CACHED = 4096
+_TOO_LARGE = 1 << 63
 _XML_DATA = re.compile(r"<Data Name=(['\"])(\w+)\1>([^<]*)<")
 _XML_SYSTEM = re.compile(r"<(EventID|EventRecordID|Channel|Computer|Keywords)\b[^<>]*>([^<]*)<")
 _XML_TIME = re.compile(r"(SystemTime)=['\"]([^'\"<]*)")
@@ -115,49 +116,80 @@ def text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list):
-        return " ".join(map(text, value))
+        return " ".join(text(item) for item in value if not isinstance(item, list | dict))
     return "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def number(value: Any, base: int = 10) -> int:
-    """A count, id or mask; -1 where it is missing or no such number. Kibana writes 1,234."""
-    spelled = text(value).replace(",", "").strip()
+    """A count, id or mask; -1 where it is missing or no such number."""
+    if value is None:
+        return -1
+    return value if type(value) is int and 0 <= value < _TOO_LARGE else _spelled_number(text(value)[:40], base)
+
+
+@lru_cache(maxsize=_CACHED)
+def _spelled_number(spelled: str, base: int) -> int:
+    spelled = spelled.replace(",", "").strip()  # Kibana writes 1,234
     try:
         parsed = int(spelled, 16) if spelled[:2] in ("0x", "0X") else int(spelled.removesuffix(".0"), base)
     except ValueError:
         return -1
-    return parsed if 0 <= parsed < 1 << 63 else -1
+    return parsed if 0 <= parsed < _TOO_LARGE else -1
+
+
+class _Keys(dict[str, Any]):
+    """For the keys at one place in a record: our names for each with their ranks, and the keys inside it.
+
+    A key is worked out when first met. None stands for one that hunting has no use for.
+    """
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
+    def __missing__(self, key: str) -> tuple[list[tuple[float, str]], "_Keys | None"] | None:
+        if len(self) > _CACHED:
+            self.clear()
+        path = self._prefix + key.strip().lower()
+        late = 0.5 * (key == "ProcessID")  # NXLog's is the logger's own, and yields to the event's ProcessId
+        meanings = [(rank + late, name) for rank, name in _MEANINGS.get(_WRAPPER.sub("", path), [])]
+        inside = _Keys(f"{path}.") if _WRAPPER.sub("", f"{path}.") in _BRANCHES else None
+        found = self[key] = (meanings, inside) if meanings or inside is not None else None
+        return found
+
+
+_TOP = _Keys("")
 
 
 def _named(record: Record) -> Fields:
-    if dict in map(type, record.values()):
-        record = _flattened(record, "", {}, _MAX_DEPTH)
-    return {name: value for key, name in _layout(tuple(record)) if (value := record[key]) not in _UNSET}
+    fields: Fields = {}
+    _gather(record, _TOP, fields, {})
+    return fields
 
 
-@lru_cache(maxsize=4096)
-def _layout(keys: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Keys with our names for them. The most trusted come last, and so win."""
-    # NXLog's ProcessID is the logger's own, and yields to the event's ProcessId.
-    ranked = [(rank, key == "ProcessID", key, name) for key in keys for rank, name in _meanings(key)]
-    return [(key, name) for _, _, key, name in sorted(ranked, reverse=True)]
-
-
-@lru_cache(maxsize=4096)
-def _meanings(key: str) -> list[tuple[int, str]]:
-    return _MEANINGS.get(_WRAPPER.sub("", key.strip().lower(), count=1), [])
-
-
-def _flattened(record: Record, prefix: str, flat: Record, depth: int) -> Record:
-    """Dotted names, as the table readers give them: objects inside an array make one list for each of their keys."""
+def _gather(record: Record, keys: _Keys, fields: Fields, ranks: dict[str, float]) -> None:
     for key, value in record.items():
-        if type(value) is dict:
-            if depth:
-                _flattened(value, f"{prefix}{key}.", flat, depth - 1)
-        elif type(value) is list and value and all(type(item) is dict for item in value):
-            for inner in {inner: None for item in value[:16] for inner in item}:
-                if _meanings(name := f"{prefix}{key}.{inner}"):
-                    flat[name] = [item.get(inner) for item in value]
-        else:
-            flat[prefix + key] = value
-    return flat
+        known = keys[key]
+        if known is None:
+            continue
+        meanings, inside = known
+        kind = type(value)
+        if kind is str:
+            if not value or value == "-":
+                continue
+        elif kind is dict or (kind is list and value and type(value[0]) is dict):
+            if inside is not None:
+                _gather(value if kind is dict else _by_key(value), inside, fields, ranks)
+            continue
+        elif value is None:
+            continue
+        elif kind is list and len(value) == 1 and type(value[0]) is not list:  # as Elastic's `fields` gives them all
+            value = value[0]
+        for rank, name in meanings:
+            if name not in ranks or rank < ranks[name]:
+                fields[name], ranks[name] = value, rank
+
+
+def _by_key(items: list[Any]) -> Record:
+    """An array of objects as one list for each key, as the table readers give it."""
+    objects = [item for item in items if type(item) is dict]
+    return {key: [item.get(key) for item in objects] for key in ("name", "nametype", "objtype") if key in objects[0]}

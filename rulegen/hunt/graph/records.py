@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rulegen.core.errors import BadInput
 from rulegen.data.formats import BINARY_FORMATS, TEXT_FORMATS, read_source
-from rulegen.data.formats.text import Text
+from rulegen.data.formats.text import MAX_ROW_BYTES, Text
 from rulegen.data.reading import Reading
 from rulegen.data.sources import Source
 
@@ -19,12 +19,13 @@ Record = dict[str, Any]
 Records = Iterator[tuple[int, Record]]
 
 MAX_NODE_LINK_BYTES = 512 << 20
-_JSON_LINES = re.compile(rb"\s*\{.*\}[ \t]*\n\s*\{")
+_JSON_LINES = re.compile(rb"\s*+\{.*\}[ \t\r]*\n\s*\{")
 _NODE_LINK = re.compile(rb'[\s\[]*\{\s*"(directed|multigraph|graph|nodes|links|edges)"\s*:')
 # At the start of a line, or behind a syslog header. In a table, a comma, tab or quote would come first.
 _AUDIT_LINES = re.compile(rb'^[^\n,;\t"]*\btype=\w+ (msg=)?audit\(', re.MULTILINE)
 _XML_EVENTS = re.compile(rb'^(?:\s*<[^\n]*|[^\n,;\t"]*)<Event[ >]', re.MULTILINE)
 _LOOK_BYTES = 16 << 10
+_CHUNK_BYTES = 1 << 18
 _ROWS_AT_ONCE = 10_000
 
 
@@ -32,14 +33,18 @@ def source_records(source: Source, reading: Reading) -> Records:
     """JSON lines are parsed here, as a table of mixed events would be mostly gaps and lose the line numbers."""
     if any(binary.recognises(source.head) for binary in BINARY_FORMATS):
         return table_records(batch.columns for batch in read_source(source, reading))
+    if reading.options.encoding is None and _JSON_LINES.match(source.head):  # the parser checks the UTF-8 itself
+        return _json_lines(source.name, iter(lambda: source.read(_CHUNK_BYTES), b""), reading)
     text = Text(source, reading)
     start = text.sample[:_LOOK_BYTES]
     if _JSON_LINES.match(text.sample):
-        return _json_lines(text)
+        return _json_lines(text.name, text.chunks(), reading)
     if _NODE_LINK.match(start):
         return _documents(text)
     if _AUDIT_LINES.search(start):
-        return ((number, {"message": line.decode()}) for number, line in _lines(text) if b"audit(" in line)
+        return (
+            (number, {"message": line.decode()}) for number, line in _lines(text.name, text.chunks()) if b"=" in line
+        )
     if _XML_EVENTS.search(start):
         return _xml_events(text)
     batches = next(form for form in TEXT_FORMATS if form.recognises(text.sample)).read(text, reading)
@@ -56,21 +61,32 @@ def table_records(tables: Iterable[dict[str, pa.Array]]) -> Records:
                 yield next(numbers), {name: value for name, value in cells if value is not None}
 
 
-def _lines(text: Text) -> Iterator[tuple[int, bytes]]:
-    return enumerate(chain.from_iterable(block.removesuffix(b"\n").split(b"\n") for block in text.blocks()), 1)
+def _lines(name: str, chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    number, unfinished, size = 1, [], 0
+    for chunk in chain(chunks, [b"\n"]):
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0], unfinished, size = b"".join([*unfinished, lines[0]]), [], 0
+            yield from enumerate(lines, number)
+            number += len(lines)
+        unfinished.append(rest)
+        if (size := size + len(rest)) > MAX_ROW_BYTES:
+            raise BadInput(f"{name}: line {number:,} is longer than {MAX_ROW_BYTES >> 20} MB. Export one event a line.")
 
 
-def _json_lines(text: Text) -> Records:
-    for number, line in _lines(text):
+def _json_lines(name: str, chunks: Iterable[bytes], reading: Reading) -> Records:
+    for number, line in _lines(name, chunks):
         try:
             record = orjson.loads(line)
         except orjson.JSONDecodeError:
-            spelled = line.decode().strip("\ufeff \t\r")
+            spelled = line.decode(errors="replace").strip("\ufeff \t\r")
             if not spelled or spelled.startswith(("#", "//")):
                 continue
-            record = _parsed(spelled, f"{text.name}: line {number:,}")
-        if not isinstance(record, dict):
-            raise BadInput(f"{text.name}: line {number:,}: an event must be an object in braces. Remove that line.")
+            if "\ufffd" in spelled and "\ufffd".encode() not in line:
+                reading.note(f"{name}: bytes that are not utf-8 were replaced; --encoding reads them as written")
+            record = _parsed(spelled, f"{name}: line {number:,}")
+        if type(record) is not dict:
+            raise BadInput(f"{name}: line {number:,}: an event must be an object in braces. Remove that line.")
         yield number, record
 
 

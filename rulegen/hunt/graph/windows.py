@@ -1,11 +1,16 @@
 """What Sysmon's events and the Security log's have in common."""
 
+import re
+
 from rulegen.hunt.graph.collector import Collector, Log, Mention, Origin, socket_name
 from rulegen.hunt.graph.fields import Fields, number, text
 from rulegen.hunt.graph.vocabulary import Action, Kind
 
 _NO_GUID = "00000000-0000-0000-0000-000000000000"
-_NO_IMAGE = ("<unknown process>", "?")
+_NO_IMAGE = re.compile(r"< ?unknown process>\s*|\?")
+_PROCESS_FIELDS = {
+    role: [role + name for name in ("guid", "pid", "image", "user")] for role in ("", "parent_", "target_")
+}
 _INBOUND = ("false", "0", "inbound", "incoming", "ingress", "%%14592")
 _REMOTE_ACCESS_PORTS = (3389, 5985, 5986)
 _FIRST_PASSING_PORT = 32768
@@ -47,7 +52,7 @@ class WindowsEvent:
         if known is not None and not starts:
             return known
         guid = guid.strip("{}").lower().replace(_NO_GUID, "")
-        image = "" if image in _NO_IMAGE else image
+        image = "" if _NO_IMAGE.fullmatch(image) else image
         mention = Mention(Kind.PROCESS, self.host, image, number(pid), guid, user, settled=bool(guid))
         if not guid:
             if mention.pid < 0 and not image:
@@ -63,8 +68,10 @@ class WindowsEvent:
         return collector.alias(spelling, known)
 
     def named_process(self, prefix: str = "", *, starts: bool = False) -> int:
-        guid, pid, image = self.text(prefix + "guid"), self.text(prefix + "pid"), self.text(prefix + "image")
-        return self.process(guid, pid, image, self.account(prefix), starts=starts)
+        guid, pid, image, user = _PROCESS_FIELDS[prefix]
+        get = self.fields.get
+        account = text(get(user)) or self.account(prefix)
+        return self.process(text(get(guid)), text(get(pid)), text(get(image)), account, starts=starts)
 
     def acts(self, action: Action, kind: Kind, name: str, detail: str = "") -> int:
         """The event's process does this to a thing, whose number is returned."""
