@@ -33,8 +33,8 @@ def _put(frame: np.ndarray, at: int, size: int, value: int) -> None:
 
 
 @njit(nogil=True, _nrt=False)
-def _sum(frame: np.ndarray, start: int, stop: int) -> int:
-    total = 0
+def _sum(frame: np.ndarray, start: int, stop: int) -> np.int64:
+    total = np.int64(0)
     for at in range(start, stop, 2):
         total += np.int64(frame[at]) << 8 | np.int64(frame[at + 1])
     return total
@@ -70,7 +70,7 @@ def _write_frames(fields: np.ndarray, raw: np.ndarray) -> None:
         _put(frame, 0, 6, max(packet.dst_mac, 0))
         _put(frame, 6, 6, max(packet.src_mac, 0))
         _put(frame, 12, 2, np.int64(packet.ethertype) if packet.ethertype > 0 else _LOCAL_ETHERTYPE)
-        size = min(np.int64(packet.length) - 14, _MAX_IP_BYTES)
+        size = min(packet.length - 14, _MAX_IP_BYTES)
         protocol = np.int64(packet.protocol) if packet.protocol >= 0 else _LOCAL_PROTOCOL
         if packet.ethertype == IPV4:
             _put(frame, 14, 4, 0x45 << 24 | size)

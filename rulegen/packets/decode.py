@@ -30,10 +30,10 @@ _layer = njit(nogil=True, _nrt=False)  # without reference counts on the arrays,
 
 @_layer
 def _number(raw: np.ndarray, at: int, size: int) -> int:
-    value = 0
+    value = np.int64(0)
     for byte in range(size):
         value = value << 8 | np.int64(raw[at + byte])
-    return value
+    return int(value)
 
 
 @_layer

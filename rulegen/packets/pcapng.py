@@ -6,10 +6,10 @@ import struct
 import numpy as np
 from numba import njit
 
+from rulegen.core.whole_file import whole_file
 from rulegen.packets.batch import ETHERNET, PacketBatch
 from rulegen.packets.craft import crafted
 from rulegen.packets.framing import BYTE_ORDER, INTERFACE, PACKET, RESOLUTION_OPTION, SECTION
-from rulegen.packets.whole_file import whole_file
 
 REBUILT = "The source held no packet bytes. These headers are rebuilt from its fields; all else in them is made up."
 _COMMENT_OPTION, _APPLICATION_OPTION = 1, 4

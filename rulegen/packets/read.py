@@ -60,6 +60,9 @@ class PacketReader:
         last_time = 0
         try:
             for batch in self._batches():
+                if not last_time:  # there was no earlier time for an unreadable one to take
+                    first = np.argmax(~batch.malformed | (batch.time_ns > 0))
+                    batch.time_ns[:first] = batch.time_ns[first]
                 batch.id[:] = np.arange(counts.packets + 1, counts.packets + len(batch) + 1)
                 counts.packets += len(batch)
                 counts.malformed += int(np.count_nonzero(batch.malformed))
@@ -97,7 +100,9 @@ class PacketReader:
         if self._source == "-":
             if sys.stdin.isatty():
                 raise BadInput("standard input is a terminal. Pipe a capture in, as from `tcpdump -U -w -`.")
-            return sys.stdin.buffer
+            # Python aborts at exit if a thread is still waiting on `sys.stdin` itself.
+            is_real = isinstance(sys.stdin.buffer, io.BufferedReader)
+            return stack.enter_context(open(sys.stdin.fileno(), "rb", closefd=False)) if is_real else sys.stdin.buffer
         try:
             return stack.enter_context(open(self._source, "rb"))
         except OSError as error:

@@ -19,7 +19,7 @@ COLUMNS = (
 _TIME, _LENGTH, _SRC_MAC, _DST_MAC, _SRC_4, _DST_4, _SRC_TCP, _DST_TCP, _SRC_UDP, _DST_UDP = range(10)
 _ICMP_TYPE, _ICMP_CODE, _ARP_OP, _ARP_SRC_MAC, _ARP_SRC, _ARP_DST_MAC, _ARP_DST, _SRC_6, _DST_6 = range(10, 19)
 _COLUMN_COUNT = len(COLUMNS)
-_TAB, _NEWLINE, _SPACE, _COMMA, _DOT, _COLON = b"\t\n ,.:"
+_TAB, _NEWLINE, _SPACE, _COMMA, _DOT, _COLON, _ZERO = b"\t\n ,.:0"
 _BAD = -2
 _DIGITS = np.full(256, 99)
 _DIGITS[list(b"0123456789abcdef")] = _DIGITS[list(b"0123456789ABCDEF")] = range(16)
@@ -100,6 +100,8 @@ def _ipv6(cell: np.ndarray, groups: np.ndarray) -> int:
 def _value(cell: np.ndarray, role: int, groups: np.ndarray) -> int:
     if role == _TIME:
         return _nanoseconds(cell)
+    if len(cell) > 2 and cell[-2] == _DOT and cell[-1] == _ZERO and _until(cell, 0, _DOT) == len(cell) - 2:
+        cell = cell[:-2]  # pandas saves 80 as 80.0 in a column with gaps
     if role == _LENGTH:
         return _number(cell, 10, MAX_FRAME_BYTES)
     # Without `-E occurrence=f`, the values of quoted and tunnelled headers follow the first.

@@ -4,6 +4,7 @@ import io
 import lzma
 import os
 import struct
+import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -174,3 +175,12 @@ def test_a_live_pipe_yields_each_packet_as_it_arrives(monkeypatch, compressed):
         for number, piece in enumerate((content[:-70], content[-70:]), 1):
             pipe.write(packer.compress(piece) + packer.flush(zlib.Z_SYNC_FLUSH) if compressed else piece)
             assert pool.submit(next, batches).result(60).id.tolist() == [number]
+
+
+def test_a_program_can_end_while_a_thread_waits_on_a_silent_pipe():
+    program = (
+        "import threading, time; from rulegen.packets.read import PacketReader;"
+        "threading.Thread(target=list, args=[PacketReader('-')], daemon=True).start(); time.sleep(0.3)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as process:
+        assert process.wait(60) == 0

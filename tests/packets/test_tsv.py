@@ -35,6 +35,7 @@ def test_tsharks_fields_give_the_packets_of_the_capture(tmp_path):
         CLEAN.replace("\n1700000001", f"\n{HEADER}1700000001"),
         CLEAN.replace("\t", '" \t "'),
         CLEAN.replace("0000.25", "0000,25"),
+        CLEAN.replace("\t80\t", "\t80.0\t"),
         "".join(line.rstrip() + "\n" for line in CLEAN.splitlines()),
         "".join("\t".join(["more", *line.split("\t")[::-1]]) + "\n" for line in CLEAN.splitlines()),
     ],
@@ -84,3 +85,8 @@ def test_ipv6_addresses_are_read_as_the_standard_library_reads_them(tmp_path):
         except ValueError:
             expected = None
         assert (None if malformed else address.ljust(16, b"\0")) == expected, text
+
+
+def test_a_first_line_without_a_time_is_not_dated_1970(tmp_path):
+    batch, counts = read(tmp_path / "x", tsv(LINE | {"frame.time_epoch": "n/a"}, LINE))
+    assert (counts, batch.time.tolist()) == (ReadCounts(2, malformed=1), [1700000000.25] * 2)
