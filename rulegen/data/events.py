@@ -10,16 +10,19 @@ from rulegen.data.field_names import guess_field, name_tokens
 from rulegen.data.field_roles import field_role, looks_like_times
 from rulegen.data.levels import as_codes
 from rulegen.data.options import DEFAULTS, ReadOptions
+from rulegen.data.time_habits import TimeHabits
 from rulegen.data.times import epoch_seconds
 
 
-def event_times(table: Table, schema: Schema | None, options: ReadOptions = DEFAULTS) -> np.ndarray | None:
+def event_times(
+    table: Table, schema: Schema | None, options: ReadOptions = DEFAULTS, habits: TimeHabits | None = None
+) -> np.ndarray | None:
     """Epoch seconds, NaN where missing; None without a time field. Raises BadInput where times are ambiguous."""
     name = schema.time_field(table.columns) if schema else None
     found = (name, table.columns[name]) if name else _guess_times(table, schema)
     if found is None:
         return None
-    times = epoch_seconds(found[1], found[0], options)
+    times = epoch_seconds(found[1], found[0], options, habits)
     return None if np.isnan(times).all() else times
 
 

@@ -1,6 +1,7 @@
 """Paths and standard input as streams of bytes, with compression and archives taken off."""
 
 import lzma
+import os
 import re
 import shutil
 import sys
@@ -19,12 +20,26 @@ from rulegen.core.errors import BadInput
 
 HEAD_BYTES = 256 << 10
 MAX_LAYERS = 4
+MAX_EXPANSION = 1000  # logs compress 20 to a few hundred times
+FREE_BYTES = 128 << 20  # that any file may unpack to
+_MEMBER_BYTES = 32 << 10  # what opening a member costs, so that millions of empty ones count too
 _CODECS = {
     rb"\x1f\x8b": "gzip",
     rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2",
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",
 }
-_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError, pa.ArrowException)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    lzma.LZMAError,
+    zlib.error,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    pa.ArrowException,
+    ValueError,
+    NotImplementedError,
+    RecursionError,
+)
 
 
 class Source:
@@ -32,11 +47,15 @@ class Source:
 
     closed = False  # Arrow asks
 
-    def __init__(self, name: str, stream: Any, *, on_disk: bool = False) -> None:
+    def __init__(self, name: str, stream: Any, *, on_disk: bool = False, inside: "Source | None" = None) -> None:
         self.name = name
         self._stream = stream
         self._on_disk = on_disk
         self._unread = b""
+        self._outermost: Source = inside._outermost if inside else self
+        self._packed = os.fstat(stream.fileno()).st_size if on_disk else 0
+        self._unpacked = 0
+        self.count_unpacked(_MEMBER_BYTES)
         self.head = self._unread = self.read(HEAD_BYTES)
 
     def read(self, size: int = -1) -> bytes:
@@ -45,7 +64,22 @@ class Source:
             data, self._unread = self._unread[:size], self._unread[size:]
             return data
         with _undamaged(self.name):
-            return self._stream.read(size)
+            data = self._stream.read(size)
+        if self._outermost is not self:
+            self.count_unpacked(len(data))
+        elif not self._on_disk:
+            self._packed += len(data)
+        return data
+
+    def count_unpacked(self, size: int) -> None:
+        """All layers of a file draw on one allowance, which grows with the file, so that a huge honest one streams."""
+        file = self._outermost
+        file._unpacked += size
+        if file._unpacked > FREE_BYTES + MAX_EXPANSION * file._packed:
+            raise BadInput(
+                f"{file.name}: it unpacks to over {MAX_EXPANSION:,} times its size, which logs do not. "
+                "If you trust it, unpack it first."
+            )
 
     def close(self) -> None:
         """Whoever opened the stream closes it."""
@@ -94,9 +128,9 @@ def unpacked(source: Source, layers: int = 0) -> Iterator[Source]:
         raise BadInput(f"{source.name}: packed more than {MAX_LAYERS} layers deep. Unpack it first.")
     codec = next((codec for magic, codec in _CODECS.items() if re.match(magic, source.head)), None)
     if codec:
-        inside = iter([Source(source.name, pa.CompressedInputStream(pa.PythonFile(source, "r"), codec))])
+        inside = iter([Source(source.name, pa.CompressedInputStream(pa.PythonFile(source, "r"), codec), inside=source)])
     elif source.head.startswith(b"\xfd7zXZ\0"):
-        inside = iter([Source(source.name, lzma.LZMAFile(source))])  # type: ignore[arg-type]  # noqa: SIM115
+        inside = iter([Source(source.name, lzma.LZMAFile(source), inside=source)])  # type: ignore[arg-type]  # noqa: SIM115
     elif source.head.startswith((b"PK\3\4", b"PK\5\6")):
         inside = _zip_members(source)
     elif source.head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in source.head[:257]:
@@ -124,18 +158,20 @@ def _zip_members(source: Source) -> Iterator[Source]:
             if name.endswith("/") or _hidden(PurePosixPath(name).parts):
                 continue
             try:
+                if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise NotImplementedError("zipfile unpacks other methods without a bound")
                 member = archive.open(name)
             except RuntimeError as error:
                 raise BadInput(f"{source.name}: encrypted, or packed in an unusual way. Unpack it first.") from error
             with member:
-                yield Source(f"{source.name}/{name}", member)
+                yield Source(f"{source.name}/{name}", member, inside=source)
 
 
 def _tar_members(source: Source) -> Iterator[Source]:
     with _undamaged(source.name), tarfile.open(fileobj=source, mode="r|") as archive:  # type: ignore[call-overload]
         for member in archive:
             if member.isfile() and not _hidden(PurePosixPath(member.name).parts):
-                yield Source(f"{source.name}/{member.name}", archive.extractfile(member))
+                yield Source(f"{source.name}/{member.name}", archive.extractfile(member), inside=source)
 
 
 def _hidden(parts: tuple[str, ...]) -> bool:
@@ -146,5 +182,7 @@ def _hidden(parts: tuple[str, ...]) -> bool:
 def _undamaged(name: str) -> Iterator[None]:
     try:
         yield
+    except MemoryError:  # Arrow's is one of its exceptions too
+        raise
     except _DAMAGE as error:
         raise damaged(name, error) from error

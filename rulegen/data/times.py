@@ -12,6 +12,7 @@ from rulegen.data.buffers import blanked, from_numpy, from_strings, respelled, t
 from rulegen.data.kinds import TICKS_PER_SECOND, plain
 from rulegen.data.numerals import NUMBER, matching, without_placeholders
 from rulegen.data.options import DEFAULTS, ReadOptions
+from rulegen.data.time_habits import Habit, TimeHabits
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _PARTS = {
@@ -40,23 +41,30 @@ _LAYOUTS = (
     rf"(?:%a\s+)?%b\s+%d\s+{_CLOCK}\s+%Y",  # ctime
     r"%Y(?P<month>\d\d)(?P<day>\d\d)[t_ -]?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?:\.%f)?%z?",
 )
+_NOT_REAL = "is not a real time. Mend it, or give its layout with --time-format"
 _SPREADSHEET_1970 = 25569
 _SPREADSHEET_DAYS = (40179, 51136)  # 2010 to 2040
 _COMPACT = (19700101000000, 21000101000000)  # 20270102055500 is a date: as milliseconds it would be in 2612
 
 
-def epoch_seconds(column: Column, field: str, options: ReadOptions = DEFAULTS) -> np.ndarray:
-    """float64 seconds, NaN where missing. Raises BadInput where a time could be read in two ways."""
+def epoch_seconds(
+    column: Column, field: str, options: ReadOptions = DEFAULTS, habits: TimeHabits | None = None
+) -> np.ndarray:
+    """float64 seconds, NaN where missing. Raises BadInput where a time could be read in two ways.
+
+    Give the batches of one stream the same `habits`, so that they are all read in one way.
+    """
+    habits = habits or TimeHabits()
     if isinstance(column, Lists):
         lengths = np.diff(column.offsets)
         if lengths.max(initial=0) > 1:
             raise BadInput(f"{field!r} holds several times in one event. Use a field that holds one.")
-        times = np.append(epoch_seconds(column.items, field, options), np.nan)
+        times = np.append(epoch_seconds(column.items, field, options, habits), np.nan)
         return times[np.where(lengths > 0, column.offsets[:-1], -1)]
     if isinstance(column, Numbers):
-        return _from_numbers(column.values, field, options)
+        return _from_numbers(column.values, field, options, habits)
     text = without_placeholders(pc.utf8_trim_whitespace(from_strings(column.values)))
-    return np.append(_from_text(text, field, options), np.nan)[column.codes]
+    return np.append(_from_text(text, field, options, habits), np.nan)[column.codes]
 
 
 def in_zone(timestamps: pa.Array, options: ReadOptions) -> pa.Array:
@@ -69,7 +77,7 @@ def in_zone(timestamps: pa.Array, options: ReadOptions) -> pa.Array:
         raise BadInput(f"--time-zone {options.time_zone}: no such zone. Give a name such as Europe/Prague.") from None
 
 
-def _from_numbers(values: np.ndarray, field: str, options: ReadOptions) -> np.ndarray:
+def _from_numbers(values: np.ndarray, field: str, options: ReadOptions, habits: TimeHabits) -> np.ndarray:
     if options.time_format in TICKS_PER_SECOND:
         return values / TICKS_PER_SECOND[options.time_format]
     present = ~np.isnan(values)
@@ -78,7 +86,9 @@ def _from_numbers(values: np.ndarray, field: str, options: ReadOptions) -> np.nd
         return to_numpy(plain(in_zone(from_numpy(clock, present).cast(pa.timestamp("ms")), options)), np.float64)
     if present.any():
         low, high = values[present].min(), values[present].max()
-        if _SPREADSHEET_DAYS[0] <= low and high < _SPREADSHEET_DAYS[1]:
+        if low < _SPREADSHEET_DAYS[0] or high >= _SPREADSHEET_DAYS[1]:
+            habits.add(field, "epoch")
+        elif not habits.has(field, "epoch"):
             raise BadInput(
                 f"{low:.11g} in {field!r} could be seconds, or a spreadsheet's count of days. "
                 "Say which with --time-format s or --time-format days."
@@ -87,12 +97,12 @@ def _from_numbers(values: np.ndarray, field: str, options: ReadOptions) -> np.nd
         as_told = options.time_format and re.fullmatch(_pattern(_layout(options.time_format)), first)
         if as_told or (_COMPACT[0] <= low and high < _COMPACT[1]):
             digits = from_numpy(np.nan_to_num(values).astype(np.int64), present).cast(pa.string())
-            return _from_layouts(digits, field, options)
+            return _from_layouts(digits, field, options, habits)
     sizes = np.abs(values)
     return values / np.select([sizes >= 1e17, sizes >= 1e14, sizes >= 1e11], [1e9, 1e6, 1e3], 1)
 
 
-def _from_text(text: pa.Array, field: str, options: ReadOptions) -> np.ndarray:
+def _from_text(text: pa.Array, field: str, options: ReadOptions, habits: TimeHabits) -> np.ndarray:
     if text.null_count == len(text):
         return np.full(len(text), np.nan)
     if options.time_format is None:
@@ -104,9 +114,9 @@ def _from_text(text: pa.Array, field: str, options: ReadOptions) -> np.ndarray:
                 continue
             return to_numpy(plain(timestamps if zone else in_zone(timestamps, options)), np.float64)
     numeric = matching(text, NUMBER)
-    seconds = _from_layouts(blanked(text, numeric), field, options)
+    seconds = _from_layouts(blanked(text, numeric), field, options, habits)
     epochs = to_numpy(text.filter(from_numpy(numeric)).cast(pa.float64()), np.float64)
-    seconds[numeric] = _from_numbers(np.where(np.isfinite(epochs), epochs, np.nan), field, options)
+    seconds[numeric] = _from_numbers(np.where(np.isfinite(epochs), epochs, np.nan), field, options, habits)
     return seconds
 
 
@@ -135,7 +145,7 @@ def _pattern(layout: str) -> str:
     return "(?i)^" + re.sub("%(.)", lambda match: f"(?:{_PARTS[match[1]]})", layout) + "$"
 
 
-def _from_layouts(text: pa.Array, field: str, options: ReadOptions) -> np.ndarray:
+def _from_layouts(text: pa.Array, field: str, options: ReadOptions, habits: TimeHabits) -> np.ndarray:
     told = options.time_format not in (None, "days", *TICKS_PER_SECOND)
     seconds, left = np.full(len(text), np.nan), validity(text)
     text = pc.replace_substring_regex(text, "[\u00a0\u202f]", " ") if text_bytes(text)[1].max(initial=0) > 127 else text
@@ -147,7 +157,7 @@ def _from_layouts(text: pa.Array, field: str, options: ReadOptions) -> np.ndarra
         rows, found = rows[validity(found)], found.drop_null()
         if len(rows):
             parts = dict(zip(found.type.names, found.flatten(), strict=True))
-            seconds[rows] = _Times(parts, text.take(from_numpy(rows)), field).seconds(options)
+            seconds[rows] = _Times(parts, text.take(from_numpy(rows)), field, habits).seconds(options)
             left[rows] = False
     if left.any():
         value = text[int(left.argmax())].as_py()[:60]
@@ -161,8 +171,8 @@ def _from_layouts(text: pa.Array, field: str, options: ReadOptions) -> np.ndarra
 class _Times:
     """The parts that one layout found in some times."""
 
-    def __init__(self, parts: dict[str, pa.Array], text: pa.Array, field: str) -> None:
-        self._parts, self._text, self._field = parts, text, field
+    def __init__(self, parts: dict[str, pa.Array], text: pa.Array, field: str, habits: TimeHabits) -> None:
+        self._parts, self._text, self._field, self._habits = parts, text, field, habits
 
     def seconds(self, options: ReadOptions) -> np.ndarray:
         year, (month, day), hour = self._number("year"), self._month_and_day(), self._hour()
@@ -172,7 +182,7 @@ class _Times:
         days = months.astype("datetime64[D]") + (day - 1)
         wrong = (month < 1) | (month > 12) | (days.astype("datetime64[M]") != months)
         wrong |= (hour > 23) | (minute > 59) | (second > 60)
-        self._refuse(wrong, "is not a real time. Mend it, or give its layout with --time-format")
+        self._refuse(wrong, _NOT_REAL)
         clock = days.astype(np.int64) * 86400 + hour * 3600 + minute * 60 + second
         local = to_numpy(in_zone(from_numpy(clock).cast(pa.timestamp("s")), options).cast(pa.int64()), np.int64)
         zoned = self._has("offset") | self._has("utc")
@@ -185,9 +195,14 @@ class _Times:
         if "month" in self._parts:
             return self._number("month"), self._number("day")
         first, following = self._number("first"), self._number("next")
-        if (first > 12).any() or matching(self._parts["mark"], r"\.").all():
+        if matching(self._parts["mark"], r"\.").all():
             return following, first
-        if not (following > 12).any():
+        day_first = self._shows("day first", (first > 12) & (following <= 12))
+        month_first = self._shows("month first", (following > 12) & (first <= 12))
+        if day_first:
+            return following, first
+        if not month_first:
+            self._refuse(first > 12, _NOT_REAL)
             self._refuse(
                 first != following,
                 "could have the day or the month first. Say which with --time-format, as in '%d/%m/%Y %H:%M:%S'",
@@ -197,7 +212,7 @@ class _Times:
     def _hour(self) -> np.ndarray:
         hour, halved = self._number("hour"), self._has("half")
         # CICFlowMeter writes such dates with a 12-hour clock, and drops the AM or PM.
-        if "first" in self._parts and not halved.any() and ((hour >= 1) & (hour <= 12)).all():
+        if "first" in self._parts and not self._shows("hours as written", halved | (hour < 1) | (hour > 12)):
             self._refuse(
                 ~matching(self._parts["mark"], r"\."),
                 "may be on a 12-hour clock without AM or PM, as no hour is past 12. "
@@ -223,6 +238,12 @@ class _Times:
             return 0
         digits = pc.utf8_rpad(pc.utf8_slice_codeunits(self._parts["fraction"], 0, 9), 9, "0")
         return to_numpy(digits.cast(pa.int64()), np.int64) / 1e9
+
+    def _shows(self, habit: Habit, rows: np.ndarray) -> bool:
+        """Whether these rows show the habit, or earlier ones did."""
+        if rows.any():
+            self._habits.add(self._field, habit, self._text[int(rows.argmax())].as_py())
+        return self._habits.has(self._field, habit)
 
     def _has(self, part: str) -> np.ndarray:
         if part not in self._parts:

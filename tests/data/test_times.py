@@ -67,7 +67,7 @@ def test_a_format_settles_unclear_times():
     [
         (["02/01/2027 15:00"], {}, "day or the month first.*--time-format"),
         (["7/7/2017 3:30", "7/7/2017 9:10"], {}, "12-hour clock.*--time-format"),
-        (["13/01/2027 15:00", "01/13/2027 15:00"], {}, "not a real time"),
+        (["13/01/2027 15:00", "01/13/2027 15:00"], {}, "day first.*the month"),
         (["2027-02-30"], {}, "not a real time"),
         (["yesterday"], {}, "'yesterday' in 'when'.*--time-format"),
         ([46400.41], {}, "--time-format days"),

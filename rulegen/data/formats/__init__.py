@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from rulegen.core.errors import BadInput
 from rulegen.data.formats import delimited, json_events, parquet, zeek
-from rulegen.data.formats.text import Text
+from rulegen.data.formats.text import REPLACEMENT, Text
+from rulegen.data.kinds import is_list
 from rulegen.data.reading import Batch, Reading
 from rulegen.data.sources import Source
 
@@ -25,6 +29,24 @@ def read_source(source: Source, reading: Reading) -> Iterator[Batch]:
 def _reader(source: Source, reading: Reading) -> Iterator[Batch]:
     for binary in BINARY_FORMATS:
         if binary.recognises(source.head):
-            return binary.read(source, reading)
+            yield from binary.read(source, reading)
+            return
     text = Text(source, reading)
-    return next(form for form in TEXT_FORMATS if form.recognises(text.sample)).read(text, reading)
+    for batch in next(form for form in TEXT_FORMATS if form.recognises(text.sample)).read(text, reading):
+        if text.replaced and reading.options.encoding is None:
+            _refuse_garbled(batch, reading)
+        yield batch
+
+
+def _refuse_garbled(batch: Batch, reading: Reading) -> None:
+    """A rule on a garbled value would never fire. A garbled label still names its class."""
+    for name, column in batch.columns.items():
+        values = column.flatten() if is_list(column.type) else column
+        garbled = [name] if REPLACEMENT in name else []
+        if values.type == pa.string() and not reading.is_label(name):
+            garbled += values.filter(pc.match_substring(values, REPLACEMENT))[:1].to_pylist()
+        if garbled:
+            raise BadInput(
+                f"{batch.source}: {garbled[0][:60]!r} in {name!r} is not UTF-8. Name the file's encoding: --encoding "
+                f"cp1252 for most files from Windows, or --encoding utf-8 to read stray bytes as {REPLACEMENT}."
+            )

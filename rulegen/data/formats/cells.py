@@ -11,6 +11,7 @@ import pyarrow.csv
 
 from rulegen.core.errors import BadInput
 from rulegen.data.buffers import blanked, text_bytes, whole
+from rulegen.data.formats.nested import limit_fields
 from rulegen.data.kinds import beyond_exact
 from rulegen.data.numerals import PLACEHOLDERS, is_digit
 from rulegen.data.reading import Reading
@@ -32,6 +33,9 @@ class Rows:
     delimiter: str
     quoted: bool
     reading: Reading
+
+    def __post_init__(self) -> None:
+        limit_fields(self.source, len(self.names))
 
     def columns(self, block: bytes, line: int, table: pa.Table | None) -> tuple[int, dict[str, pa.Array]]:
         """The number of rows and the wanted columns of a block that starts at `line`, given its `fast_table`."""

@@ -1,7 +1,7 @@
 """CSV, TSV and their kin, as tools and spreadsheets save them."""
 
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -82,8 +82,8 @@ def _field_names(header: list[str], reading: Reading) -> list[str]:
     """Trimmed names, in the letter case of the first file that had them."""
     names = [cell.strip("\ufeff") or f"{_UNNAMED}{position}" for position, cell in enumerate(header)]
     spellings = reading.header_spellings
-    alone = {name for name in names if len({other for other in names if other.casefold() == name.casefold()}) == 1}
-    return [spellings.setdefault(name.casefold(), name) if name in alone else name for name in names]
+    forms = Counter(name.casefold() for name in set(names))
+    return [spellings.setdefault(name.casefold(), name) if forms[name.casefold()] == 1 else name for name in names]
 
 
 def _whole_rows(text: Text, dialect: Dialect, skip: int) -> Iterator[bytes]:

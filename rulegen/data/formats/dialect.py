@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from rulegen.core.errors import BadInput, UnknownFormat
+from rulegen.data.formats.nested import limit_fields
 from rulegen.data.formats.text import Text
 from rulegen.data.numerals import COMMA, NUMBER, PLACEHOLDERS, POINT, SPELLINGS, UNSETTLED, UNSETTLED_POINT
 from rulegen.data.options import ReadOptions
@@ -49,6 +50,7 @@ def find_dialect(text: Text, options: ReadOptions) -> Dialect:
             f"{text.name}: this is not CSV, JSON, Parquet or a Zeek log. "
             "Export the events in one of these, or name what separates the fields with --delimiter."
         )
+    limit_fields(text.name, len(best.header))
     if not best.named:
         raise BadInput(
             f"{text.name}: line {best.header_lines[0] + 1} holds values where field names should be. "

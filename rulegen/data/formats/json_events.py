@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow.json
 
 from rulegen.core.errors import BadInput
 from rulegen.data.buffers import whole
-from rulegen.data.formats.nested import MAX_DEPTH, flattened, leaves, too_deep
+from rulegen.data.formats.nested import MANY_FIELDS, MAX_DEPTH, flattened, leaves, too_deep
 from rulegen.data.formats.text import MAX_ROW_BYTES, Text
 from rulegen.data.kinds import beyond_exact, is_list, plain
 from rulegen.data.reading import Batch, Reading
@@ -23,6 +24,8 @@ _BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?:#|//).*\n)*+")  # with comment lines
 _DECODER = json.JSONDecoder(strict=False)
 _LONGEST_TOKEN = r"\ud83d\ude00"  # an error this near the end may only mean that more is to come
 _EVENTS_PER_BATCH = 20_000
+_KEY = re.compile(rb'"([^"]*+)"\s*+:')
+_GLIMPSES, _GLIMPSE_BYTES = 32, 2048
 
 
 def recognises(start: bytes) -> bool:
@@ -61,6 +64,8 @@ def _read_by_arrow(source: str, block: bytes, line_ends: np.ndarray, reading: Re
     # Arrow crashes on deep nesting, on a line that is `null`, and on lists that start with null.
     if not object_lines or per_line.max() > MAX_DEPTH or re.search(rb"\[\s*null", block):
         return None
+    if _has_many_keys(block):  # Arrow would make a full column for each before they could be counted
+        return None
     try:
         table = _arrow_table(block)
         table.validate(full=True)
@@ -77,6 +82,14 @@ def _read_by_arrow(source: str, block: bytes, line_ends: np.ndarray, reading: Re
                     return None
                 columns[name] = plain(array)
     return _batch(source, table.num_rows, columns)
+
+
+def _has_many_keys(block: bytes) -> bool:
+    """They are only counted if glimpses of the block keep showing new ones."""
+    step = max(len(block) // _GLIMPSES, _GLIMPSE_BYTES)
+    seen = Counter(key for at in range(0, len(block), step) for key in _KEY.findall(block, at, at + _GLIMPSE_BYTES))
+    likely = len(seen) + list(seen.values()).count(1) * step / _GLIMPSE_BYTES
+    return likely > MANY_FIELDS and len(set(_KEY.findall(block))) > MANY_FIELDS
 
 
 def _arrow_table(block: bytes) -> pa.Table:

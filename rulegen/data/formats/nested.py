@@ -14,6 +14,9 @@ from rulegen.data.reading import Reading
 
 MAX_DEPTH = 100
 MAX_FIELDS = 20_000
+MANY_FIELDS = 2000  # past this, a batch of nested events is held to MAX_CELLS
+MAX_CELLS = 50_000_000
+_LONGEST_NAME = 10_000
 
 
 def leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
@@ -41,6 +44,8 @@ def flattened(events: Sequence[dict[Any, Any]], source: str, reading: Reading) -
     def add(row: int, prefix: str, pairs: Any, depth: int, in_list: bool) -> None:
         if depth > MAX_DEPTH:
             raise too_deep(source)
+        if len(prefix) > _LONGEST_NAME:
+            raise BadInput(f"{source}: a field's name is over {_LONGEST_NAME:,} characters long. Remove that event.")
         for key, value in pairs:
             name = f"{prefix}{key}"
             if isinstance(value, dict):
@@ -49,6 +54,8 @@ def flattened(events: Sequence[dict[Any, Any]], source: str, reading: Reading) -
                 add(row, name, [("", item) for item in value], depth + 1, True)
             elif value is not None:
                 rows, values = cells[name]
+                if not rows:
+                    limit_fields(source, len(cells))
                 rows.append(row)
                 values.append(value)
                 if in_list:
@@ -56,13 +63,21 @@ def flattened(events: Sequence[dict[Any, Any]], source: str, reading: Reading) -
 
     for row, event in enumerate(events):
         add(row, "", event.items(), 0, False)
-    if len(cells) > MAX_FIELDS:
-        raise BadInput(f"{source}: more than {MAX_FIELDS:,} distinct fields. Export one event per object.")
+    wanted = {name: cell for name, cell in cells.items() if reading.wants(name)}
+    if len(wanted) > MANY_FIELDS and len(wanted) * len(events) > MAX_CELLS:
+        raise BadInput(
+            f"{source}: {len(events):,} events have {len(wanted):,} distinct fields, such as "
+            f"{list(wanted)[-1][:60]!r}. Leave out the object whose keys are values."
+        )
     return {
         name.encode(errors="replace").decode(): _column(len(events), np.array(rows), values, name in listed)
-        for name, (rows, values) in cells.items()
-        if reading.wants(name)
+        for name, (rows, values) in wanted.items()
     }
+
+
+def limit_fields(source: str, count: int) -> None:
+    if count > MAX_FIELDS:
+        raise BadInput(f"{source}: more than {MAX_FIELDS:,} distinct fields. Export fewer, with one event to a row.")
 
 
 def too_deep(source: str) -> BadInput:

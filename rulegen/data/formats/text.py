@@ -9,8 +9,9 @@ from rulegen.data.reading import Reading
 from rulegen.data.sources import Source
 
 MAX_ROW_BYTES = 64 << 20
+_SAMPLE_LINES, _LONGEST_SAMPLE = 16, 4 << 20
 BOM = codecs.BOM_UTF8
-_REPLACEMENT = "\ufffd"
+REPLACEMENT = "\ufffd"
 _CONTROL = bytes([*range(9), *range(14, 27)])
 
 
@@ -23,10 +24,17 @@ class Text:
         self._encoding = reading.options.encoding or ("utf-16" if marked else "utf-8")
         try:
             "".encode(self._encoding)
-        except LookupError:
+        except (LookupError, ValueError):
             raise BadInput(f"--encoding {self._encoding}: no such encoding. Try utf-8, cp1252 or utf-16-le.") from None
+        self.replaced = False  # some bytes so far were not of the encoding
+        self._chunk_bytes = len(source.head)
         self._chunks = self._decoded()
         self.sample = next(self._chunks, b"").removeprefix(BOM)  # the same whatever the batch size
+        while len(self.sample) < _LONGEST_SAMPLE and self.sample.count(b"\n") < _SAMPLE_LINES:  # a very wide table
+            if not (more := next(self._chunks, b"")):
+                break
+            self.sample += more
+        self._chunk_bytes = reading.options.batch_bytes
         if not self.sample.strip():
             raise BadInput(f"{self.name}: the file is empty. Export it again, or leave it out.")
         start = self.sample[:4096]
@@ -66,9 +74,9 @@ class Text:
     def _decoded(self) -> Iterator[bytes]:
         decoder = codecs.getincrementaldecoder(self._encoding)("replace")
         utf8 = codecs.lookup(self._encoding).name == "utf-8"
-        size, held, line_end = len(self._source.head), b"", None
+        held, line_end = b"", None
         while True:
-            chunk = raw = self._source.read(size)
+            chunk = raw = self._source.read(self._chunk_bytes)
             if not (utf8 and raw.isascii() and not decoder.getstate()[0]):
                 chunk = self._transcoded(decoder, raw)
             chunk, held = held + chunk, b""
@@ -82,16 +90,16 @@ class Text:
                 yield chunk
             if not raw:
                 return
-            size = self._reading.options.batch_bytes
 
     def _transcoded(self, decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
         try:
             text = decoder.decode(raw, final=not raw)
         except UnicodeError as error:
             raise BadInput(f"{self.name}: not {self._encoding} ({error}). Name another with --encoding.") from error
-        if text.count(_REPLACEMENT) > raw.count(_REPLACEMENT.encode()):
+        if text.count(REPLACEMENT) > raw.count(REPLACEMENT.encode()):
+            self.replaced = True
             self._reading.note(
-                f"{self.name}: bytes that are not {self._encoding} were replaced by {_REPLACEMENT}; "
+                f"{self.name}: bytes that are not {self._encoding} were replaced by {REPLACEMENT}; "
                 "--encoding (cp1252, for one) reads them as written"
             )
         return text.encode()
