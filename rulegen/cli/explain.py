@@ -46,6 +46,7 @@ def command(
     **settings: Any,
 ) -> int:
     """Explain the events in DATA (files, folders or -) that a rule of PACK hits or its model flags."""
+    from rulegen.core.whole_file import whole_file
     from rulegen.explaining.explain import Explaining
     from rulegen.report.explain_text import explanation_text
 
@@ -65,5 +66,6 @@ def command(
             page.add(found)
     warn(run.warnings, (), run.notes)
     if html and page:
-        html.write_text(page.render(run.warnings), encoding="utf-8")
+        with whole_file(html) as file:
+            file.write(page.render(run.warnings).encode())
     return 0

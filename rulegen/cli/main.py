@@ -2,7 +2,9 @@
 
 import gc
 import importlib
+import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import entry_points
@@ -10,12 +12,15 @@ from importlib.metadata import entry_points
 import click
 
 from rulegen import __version__
-from rulegen.cli.exit_codes import BAD_INPUT, FAILED_GATE, INTERRUPTED, SIEM_FAILED
+from rulegen.cli.exit_codes import BAD_INPUT, FAILED_GATE, INTERRUPTED, OUTPUT_CLOSED, SIEM_FAILED, TERMINATED
 from rulegen.core.errors import NoRuleFound, RulegenError
 from rulegen.core.printable import printable
 from rulegen.siem.errors import ConnectorError
 
-BUILT_IN = ("demo", "learn", "backtest", "compile", "explain", "pull", "profile")
+BUILT_IN = (
+    *("demo", "learn", "backtest", "compile", "explain", "tune", "check"),
+    *("watch", "features", "hunt", "graph", "train-hunt", "pull", "profile"),
+)
 PLUGIN_GROUP = "rulegen.commands"
 
 
@@ -25,7 +30,7 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in BUILT_IN:
-            return importlib.import_module(f"rulegen.cli.{cmd_name}").command
+            return importlib.import_module(f"rulegen.cli.{cmd_name.replace('-', '_')}").command
         return next((point.load() for point in entry_points(group=PLUGIN_GROUP, name=cmd_name)), None)
 
 
@@ -46,6 +51,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except click.Abort:
         return INTERRUPTED
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # click exits with 1, which here means a failed gate
+            return OUTPUT_CLOSED
+        raise
+    except MemoryError:
+        click.echo("Error: out of memory. Give less data at a time, or allow the process more.", err=True)
+        return BAD_INPUT
     except (RulegenError, ConnectorError, OSError) as error:
         click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
         if isinstance(error, ConnectorError):
@@ -58,6 +70,10 @@ def run() -> None:
     gc.set_threshold(100_000)
     # The matrices here are small, and idle BLAS threads spin on the cores that the search needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Being stopped then unwinds like Ctrl-C, which removes drafts and restores a pack.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = main()
     gc.freeze()
     sys.exit(code)

@@ -52,7 +52,7 @@ class Pack:
         path = Path(folder, "model.npz")
         if not path.is_file():
             raise BadInput(f"{folder} has no model.npz. Name the folder that `rulegen learn --out` wrote.")
-        return cls(Model.from_bytes(path.read_bytes()), load_rules(folder, skip_unsupported=True))
+        return cls(Model.from_bytes(path.read_bytes(), str(path)), load_rules(folder, skip_unsupported=True))
 
     def standalone_model(self) -> Model:
         """With these rules in place of those that it was learned with."""
