@@ -1,5 +1,6 @@
 """Handing a candidate to the matcher, and holding its answer to the query's order and required steps."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,7 @@ class Taken:
 @dataclass(frozen=True)
 class Found:
     score: float
+    actor: int
     nodes: tuple[int | None, ...]  # for each query node, its graph node
     steps: dict[int, Taken]
 
@@ -44,7 +46,7 @@ class Aligner:
         self._answers: dict[tuple[bytes, ...], Alignment] = {}
 
     def align(self, candidate: Candidate) -> Found | None:
-        """None where a required step, or the actor, is missing."""
+        """None where a required step is missing."""
         query = self._query
         fitting = {number: edges for number, edges in candidate.fitting.items() if len(edges)}
         if not fitting or self._required - {query.ways[number][0] for number in fitting}:
@@ -60,10 +62,13 @@ class Aligner:
             if not self._strike_out_of_order(pair, edges, paths):
                 break
         players = tuple(None if node is None else int(nodes[node]) for node in alignment.nodes)
-        if not paths or self._required - paths.keys() or players[query.actor] is None:
+        if not paths or self._required - paths.keys():
             return None
         steps = {step: Taken(path, self._repeats(candidate, step, path[-1], players)) for step, path in paths.items()}
-        return Found(float(alignment.score), players, steps)
+        actor = players[query.actor]
+        if actor is None:  # the process that did most stands in
+            actor = Counter(self._graph.edges.actor[[path[0] for path in paths.values()]].tolist()).most_common(1)[0][0]
+        return Found(float(alignment.score), actor, players, steps)
 
     def _pair(self, candidate: Candidate, fitting: dict[int, np.ndarray], edges: np.ndarray) -> tuple[np.ndarray, Pair]:
         graph, anchor = self._graph, candidate.anchor

@@ -53,12 +53,12 @@ def distinct_attacks(graph: ProvenanceGraph, query: Query, alignments: list[Foun
 
 
 def _outline(graph: ProvenanceGraph, query: Query, found: Found) -> _Outline:
-    actor = found.nodes[query.actor]
-    assert actor is not None
     firm = [taken for step, taken in found.steps.items() if query.steps[step].need != "optional"]
     edges = sorted({taken.path[-1] for taken in firm or found.steps.values()})
     targets = set(graph.edges.target[edges].tolist())
-    return _Outline(actor, lineage(graph, actor, 1), set(edges), targets, float(graph.edges.first[edges[0]]))
+    return _Outline(
+        found.actor, lineage(graph, found.actor, 1), set(edges), targets, float(graph.edges.first[edges[0]])
+    )
 
 
 def _same(better: _Outline, other: _Outline, query: Query) -> bool:

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from rulegen.core.wording import listed
 from rulegen.hunt.attacks import Attack
 from rulegen.hunt.facts import among
 from rulegen.hunt.graph.graph import ProvenanceGraph
 from rulegen.hunt.graph.vocabulary import Action, Kind
 from rulegen.hunt.likeness import Likeness
+from rulegen.hunt.names import short_name
 from rulegen.hunt.queries.query import Query
 from rulegen.hunt.relays import lineage
 from rulegen.hunt.results import Evidence, Match, MatchedNode, MatchedStep, Process
@@ -25,9 +25,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def evidence_of(
     graph: ProvenanceGraph, query: Query, attack: Attack, likeness: Likeness, indicated: dict[str, np.ndarray]
 ) -> Match:
-    found, columns = attack.best, graph.edges
-    actor = found.nodes[query.actor]
-    assert actor is not None
+    found, actor, columns = attack.best, attack.best.actor, graph.edges
     taken = sorted(found.steps.items())
     walks = {step: [int(columns.actor[one.path[0]]), *columns.target[list(one.path)].tolist()] for step, one in taken}
     nodes = list(dict.fromkeys([actor, *(node for walk in walks.values() for node in walk)]))
@@ -105,10 +103,10 @@ def _events(graph: ProvenanceGraph, query: Query, attack: Attack) -> tuple[list[
 
 
 def _summary(actor: Process, steps: list[str]) -> str:
-    who = actor.image.replace("\\", "/").rpartition("/")[2] or f"Process {actor.id}"
+    who = short_name(actor.image) or f"Process {actor.id}"
     who += f" (pid {actor.pid})" * (actor.pid is not None) + f" on {actor.host}" * bool(actor.host)
     told = steps if len(steps) <= _STEPS_TOLD + 1 else [*steps[:_STEPS_TOLD], f"{len(steps) - _STEPS_TOLD} more steps"]
-    return f"{who}: {listed(told, 'and')}."
+    return f"{who}: {'; '.join(told)}."
 
 
 def _process(graph: ProvenanceGraph, number: int) -> Process:

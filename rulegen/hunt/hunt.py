@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
 from rulegen.core.wording import listed
 from rulegen.hunt.aligning import Aligner
 from rulegen.hunt.anchors import find_anchors, find_leads
 from rulegen.hunt.attacks import distinct_attacks
-from rulegen.hunt.blind_spots import blind_spots
+from rulegen.hunt.blind_spots import allow_for_blind_spots
 from rulegen.hunt.candidates import Cutter
 from rulegen.hunt.evidence import evidence_of
 from rulegen.hunt.facts import Facts
@@ -94,7 +93,9 @@ def _hunt_one(
     reduce: bool,
     progress: Progress,
 ) -> _Outcome:
-    facts, likeness = Facts(graph, query), Likeness(graph, query, matcher)
+    likeness = Likeness(graph, query, matcher)
+    query, notes = allow_for_blind_spots(graph, query, likeness.namesakes)
+    facts = Facts(graph, query)
     leads = find_leads(facts, likeness.namesakes, holders)
     anchors = find_anchors(facts, leads.followed)
     cutter = Cutter(facts, likeness, leads.known, reduce=reduce)
@@ -112,7 +113,6 @@ def _hunt_one(
     matches, near_misses = (
         [evidence_of(graph, query, attack, likeness, holders) for attack in some] for some in (attacks, nearest)
     )
-    notes = blind_spots(graph, query)
     if leads.too_common:
         notes.append(
             f"Too common to start from: {_some(leads.too_common)}. An attack that has none of the query's rarer names "
@@ -139,8 +139,6 @@ def _with_hints(queries: list[Query], indicators: Sequence[str]) -> tuple[list[Q
     for indicator in indicators:
         key, equals, text = indicator.partition("=")
         text = (text if equals and key in keys else indicator).strip()
-        if not text:
-            raise BadInput("An indicator is empty. Give a name, an address or a part of a command line.")
         if equals and key in keys:
             hints[key] = (*hints.get(key, ()), text)
         texts.append(text)

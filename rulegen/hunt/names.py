@@ -6,12 +6,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from rulegen.core.errors import BadInput
 from rulegen.hunt.graph.graph import ProvenanceGraph
 from rulegen.hunt.graph.vocabulary import Kind
-from rulegen.hunt.queries.patterns import folded
 from rulegen.hunt.queries.query import Query
 
 _WITH_PORT = re.compile(r"([^:]+):\d+|\[(.+)\]:\d+")
+
+
+def short_name(name: str) -> str:
+    return name.replace("\\", "/").rstrip("/").rpartition("/")[2] or name
 
 
 def without_port(name: str) -> str:
@@ -40,7 +44,7 @@ def namesakes(graph: ProvenanceGraph, query: Query) -> list[np.ndarray]:
 
 
 def _key(name: str, kind: Kind) -> str:
-    return without_port(name.lower()) if kind == Kind.SOCKET else folded(name).rpartition("/")[2].removesuffix(".exe")
+    return without_port(name.lower()) if kind == Kind.SOCKET else short_name(name).lower().removesuffix(".exe")
 
 
 def indicated(graph: ProvenanceGraph, indicators: Iterable[str]) -> dict[str, np.ndarray]:
@@ -48,6 +52,8 @@ def indicated(graph: ProvenanceGraph, indicators: Iterable[str]) -> dict[str, np
     found = {}
     for indicator in indicators:
         text = indicator.replace("[.]", ".")  # as reports write addresses, so that nobody follows them
+        if not text.strip():
+            raise BadInput("An indicator is empty. Give a name, an address or a part of a command line.")
         holders = graph.texts.containing(text)
         if re.fullmatch(r"\d+(\.\d+){3}", text):
             whole = re.compile(rf"(?<![\d.]){re.escape(text)}(?!\d)")

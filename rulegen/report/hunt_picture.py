@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
+from rulegen.hunt.names import short_name
 from rulegen.hunt.results import Match, MatchedNode
-from rulegen.report.hunt_text import short_name
 
 BOX_WIDTH, BOX_HEIGHT = 200, 46
-_COLUMN, _ROW, _MARGIN = 340, 62, 8
-_NAME_LETTERS, _CAPTION_LETTERS = 23, 31
+_COLUMN, _ROW, _MARGIN = 360, 62, 8
+_NAME_LETTERS, _CAPTION_LETTERS, _LABEL_LETTERS = 23, 31, 21
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ def picture_of(match: Match) -> Picture:
     arrivals: dict[int, int] = defaultdict(int)
     arrows = []
     for (source, target), words in actions.items():
-        arrows.append(
-            _arrow(boxes[source], boxes[target], arrivals[target], ", ".join(words), (source, target) not in firm)
-        )
+        label = ", ".join(words)
+        label = label if len(label) <= _LABEL_LETTERS else f"{next(iter(words))} +{len(words) - 1}"
+        arrows.append(_arrow(boxes[source], boxes[target], arrivals[target], label, (source, target) not in firm))
         arrivals[target] += 1
     width = max(box.x for box in boxes) + BOX_WIDTH + _MARGIN
     return Picture(width, max(box.y for box in boxes) + BOX_HEIGHT + _MARGIN, boxes, arrows)
@@ -99,15 +99,15 @@ def _box(node: MatchedNode, x: int, y: float, *, is_actor: bool) -> Box:
 
 def _arrow(source: Box, target: Box, arrival: int, label: str, optional: bool) -> Arrow:
     """It bends just after its source, and then runs level, under its label."""
-    start, end = source.y + BOX_HEIGHT / 2, target.y + 16 + 13 * min(arrival, 2)
+    start, end = source.y + BOX_HEIGHT / 2, target.y + BOX_HEIGHT / 2 + (0, 14, -14)[arrival % 3]
     left = source.x + BOX_WIDTH
     if target.x <= source.x:  # back to where it came from, between the rows
         under = max(source.y, target.y) + BOX_HEIGHT + 7
         middle = target.x + BOX_WIDTH / 2
         path = f"M{source.x + BOX_WIDTH / 4} {source.y + BOX_HEIGHT}V{under}H{middle}V{target.y + BOX_HEIGHT}"
-        return Arrow(path, source.x - 8, under - 3, _fitted(label, 18), optional)
+        return Arrow(path, source.x - 8, under - 3, label, optional)
     path = f"M{left} {start}C{left + 22} {start} {left + 8} {end} {left + 30} {end}H{target.x - 1}"
-    return Arrow(path, target.x - 10, end - 3, _fitted(label, 18), optional)
+    return Arrow(path, target.x - 10, end - 4, label, optional)
 
 
 def _fitted(text: str, letters: int) -> str:

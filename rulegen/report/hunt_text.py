@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rulegen.core.printable import printable
 from rulegen.core.wording import shortened
+from rulegen.hunt.names import short_name
 from rulegen.hunt.queries.query import Query
 from rulegen.hunt.results import Evidence, HuntResult, Match, Process
 from rulegen.report.figures import count, counted
@@ -36,17 +37,19 @@ def listing_text(queries: Sequence[Query]) -> str:
     return "\n".join(f"{query.name:{width}}  {query.title} ({', '.join(query.attack)})" for query in queries)
 
 
-def short_name(name: str) -> str:
-    return name.replace("\\", "/").rstrip("/").rpartition("/")[2] or name
-
-
 def process_text(process: Process) -> str:
     return (short_name(process.image) or process.id) + f" ({process.pid})" * (process.pid is not None)
 
 
-def event_place(event: Evidence) -> str:
+def only_file(match: Match) -> str:
+    """The log that holds all of its events, which is then named once."""
+    files = {event.file for event in match.events}
+    return files.pop() if len(files) == 1 else ""
+
+
+def event_place(event: Evidence, match: Match) -> str:
     record = f"record {event.record_id}, " * (event.record_id is not None)
-    return f"{record}{event.file}:{event.line}"
+    return record + (f"line {event.line}" if only_file(match) else f"{event.file}:{event.line}")
 
 
 def _title(match: Match) -> str:
@@ -66,10 +69,11 @@ def _details(match: Match) -> Iterator[str]:
         "Found": "; ".join(step.name for step in match.steps),
         "Missing": "; ".join(match.missing_steps),
         "Touches": ", ".join(match.indicators),
+        "Log": only_file(match),
     }
     yield from (f"   {label:8} {shortened(text, _WIDTH)}" for label, text in facts.items() if text)
     for event in match.events[:_EVENTS_SHOWN]:
         deed = " ".join(filter(None, (short_name(event.process), event.action, event.target, event.mask)))
-        yield f"   {event.time or 'no time'}  {shortened(deed, _WIDTH)}  [{event.code}, {event_place(event)}]"
+        yield f"   {event.time or 'no time'}  {shortened(deed, _WIDTH)}  [{event.code}, {event_place(event, match)}]"
     if more := len(match.events[_EVENTS_SHOWN:]) + match.more_events:
         yield f"   and {counted(more, 'more event')}"
