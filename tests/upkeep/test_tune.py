@@ -115,9 +115,7 @@ def test_verdicts_that_are_chance_give_no_filter(rule, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("attacks", [0, 120])
-@pytest.mark.parametrize(
-    "field", ["user_agent", "CommandLine", "url", "query", "TargetFilename", "flavour", "http.host"]
-)
+@pytest.mark.parametrize("field", ["user_agent", "CommandLine", "url", "query", "TargetFilename", "flavour", "cs-host"])
 def test_text_alone_is_no_ground(rule, field, attacks):
     frame = alerts(scans=0, backups=0, strays=300, attacks=attacks).assign(dest_ip="10.2.0.1")
     frame[field] = np.where(frame.verdict == "TP", "evil", "nessus")
@@ -144,6 +142,13 @@ def test_hosts_that_do_the_same_share_a_filter(rule):
     frame.loc[frame.src_ip == SCANNER, "src_ip"] = [f"10.0.9.{at % 12}" for at in range(1200)]
     result = tune(rule, frame)
     assert len(result.filters) == 1 and hits(rule, frame) == 140
+
+
+def test_what_analysts_added_is_no_condition(rule):
+    frame = alerts(scans=0, backups=0, strays=300)
+    false = frame.verdict != "TP"
+    added = {"minutes_to_close": 60 - 58 * false, "dismissed": false, "status": 2 + 3 * false}
+    assert tune(rule, frame.assign(**added)).filters == []
 
 
 def test_trust_and_ignore(rule):
@@ -220,6 +225,7 @@ def test_a_correlation_s_own_alerts_are_filtered_by_their_group(counting):
         (lambda frame: frame.assign(verdict="Undetermined"), {}, "has a verdict"),
         (lambda frame: frame, {"label": "verdct"}, "Did you mean 'verdict'"),
         (lambda frame: frame, {"expires": "2020-01-01"}, "next ten years"),
+        (lambda frame: frame, {"test": alerts().assign(proto="udp")}, "rows of --test"),
         (lambda frame: frame, {"max_filters": 0}, "1 or more"),
         (lambda frame: frame, {"name": "other"}, "has no rule 'other'"),
     ],

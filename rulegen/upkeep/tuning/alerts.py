@@ -67,6 +67,9 @@ class Alerts:
                 "Name the field that holds them with --label FIELD."
             )
         self.checking, self.split = self._split(test_rows)
+        if test_rows and (self.checking.all() or not (self.checking & (self.false | self.true)).any()):
+            side = "to learn on" if self.checking.all() else "of --test"
+            raise BadInput(f"Among the rows {side}, {rule} has no alert with a verdict in {self.label!r}. Check them.")
 
     def rows_of(self, alerts: np.ndarray) -> np.ndarray:
         """From a mask of alerts to a mask of rows."""

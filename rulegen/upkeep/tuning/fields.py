@@ -7,10 +7,13 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from rulegen.core.features import Feature
 from rulegen.core.schemas import Schema, name_key
 from rulegen.core.table import Lists, Numbers, Table, Texts
 from rulegen.data.field_names import SERVER, guess_field, name_tokens
 from rulegen.data.field_roles import Verdict, field_role
+from rulegen.data.leaks import label_suspicion
+from rulegen.data.levels import flag_levels
 from rulegen.upkeep.verdicts import is_verdict
 
 # actor: the host or account that acted. target: the server's address. text: whatever an attacker may have typed.
@@ -20,13 +23,14 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 _HOSTS = {"host", "hostname", "computer", "machine", "device", "workstation"}
 _ADDRESSES = {"ip", "addr", "address"}
 _ACCOUNTS = {"user", "username", "account", "sid", "principal"}
-_CLAIMED = {"forwarded", "xff", "http", "url", "uri", "dns", "tls", "header", "email", "mail", "referer", "agent"}
+_CLAIMED = {"forwarded", "xff", "http", "cs", "request", "url", "uri", "dns", "tls", "header", "email", "mail"}
+_SENSORS = {"sensor", "observer", "collector", "exporter", "agent", "dvc"}
 _TYPED_MEANINGS = ("http_host", "http_method")
 _TYPED_CODES = {"method", "version", "type"}
 _TRIAGE = re.compile(
     r"(kibana|signal|rulegen|info|notable|risk|rule|alert|ticket|case|review|triage|workflow|annotations)(_.*)?"
     r"|(.*_)?(analyst|assignees?|assigned|reviewer|reviewed|closed|resolved|comments?|notes?|disposition|verdict"
-    r"|urgency|severity|priority|resolution)(_.*)?"
+    r"|urgency|severity|priority|resolution|fp|tp|false|true|close|triage|escalated)(_.*)?"
     r"|owner(_realname)?|status_(label|group|description|end|default)|search_name|savedsearch_.*|security_domain"
     r"|orig_(sid|rid|time|raw|action_name)|(event|value)_count|count|score|reason|tags?|event_kind|linecount|eventtype"
 )
@@ -59,9 +63,9 @@ def is_built_in_account(value: object) -> bool:
 
 
 def filter_fields(
-    sample: Table, schema: Schema | None, tested: Collection[str], trusted: Collection[str]
+    sample: Table, classes: np.ndarray, schema: Schema | None, tested: Collection[str], trusted: Collection[str]
 ) -> list[Field]:
-    """`tested` are the rule's own fields, and `trusted` those that the user says name a host or an account."""
+    """`classes` are the sample's verdicts, `tested` the rule's own fields, and `trusted` those of `--trust`."""
     fields = []
     meanings = {name: _meaning(name, schema) for name in sample.columns}
     clients = [sample.columns[name] for name, meaning in meanings.items() if meaning == "client_address"]
@@ -77,13 +81,19 @@ def filter_fields(
             continue
         role = field_role(sample, name, schema)
         kind = _kind(name, column, role, meanings[name])
-        if kind == "actor" and name_key(name) == "host" and clients:
-            # Beside a client's address, this is the Host header or the sensor.
+        if kind == "actor" and name_key(name) == "host" and (clients or has_urls):
+            # Beside a URL this is the Host header, and beside a client's address the sensor.
             kind = "text" if has_urls else "code"
+        if role.role == "flag" and not role.understood and name not in tested and _copies(name, column, classes):
+            continue
         if kind:
             known = role.understood or name in tested or kind in ("actor", "target") or role.role == "text"
             fields.append(Field(name, kind, known or guess_field(name).meaning == "measure", outbound))
     return fields
+
+
+def _copies(name: str, column: Numbers | Texts, classes: np.ndarray) -> bool:
+    return bool(label_suspicion(Feature(name, "flag", flag_levels(column) or ()), column, classes))
 
 
 def _meaning(name: str, schema: Schema | None) -> str:
@@ -94,7 +104,7 @@ def _meaning(name: str, schema: Schema | None) -> str:
 def _is_triage(name: str, column: Numbers | Texts, schema: Schema | None) -> bool:
     """What a SIEM or an analyst added to an alert is not on the events, so a filter on it would never apply."""
     info = schema.field(name) if schema else None
-    if info and info.meaning:
+    if info or "signature" in name_tokens(name):
         return False
     if _TRIAGE.fullmatch(name_key(name)):
         return True
@@ -125,9 +135,9 @@ def _kind(name: str, column: Numbers | Texts, role: Verdict, meaning: str) -> Ki
 
 
 def _party(words: Sequence[str], meaning: str, role: Verdict, column: Numbers | Texts) -> Kind | None:
-    if role.role != "identifier" or _CLAIMED & set(words):
+    if role.role != "identifier" or (_CLAIMED | _SENSORS) & set(words):
         return None
-    if meaning in ("client_address", "host"):
+    if meaning in ("client_address", "host") or list(words) == ["remote", "addr"]:  # a web server's client
         return "actor"
     last = set([word for word in words if word not in ("name", "id")][-1:])
     if last & _ACCOUNTS:

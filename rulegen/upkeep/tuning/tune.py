@@ -88,8 +88,9 @@ def _fields(alerts: Alerts, trust: Sequence[str], ignore: Sequence[str]) -> list
     ignored = {find_field(alerts.table, name, "--ignore") for name in ignore}
     usable = alerts.group_fields if alerts.are_counts else alerts.table.columns
     names = [name for name in alerts.table.columns if name in usable and name not in ignored]
-    sample = subtable(alerts.table, names, spread(alerts.rows))
-    return filter_fields(sample, alerts.schema, alerts.bound.fields, trusted)
+    rows = spread(np.flatnonzero(alerts.rows_of(~alerts.checking)))
+    sample, classes = subtable(alerts.table, names, rows), alerts.verdicts[alerts.of_row[rows]]
+    return filter_fields(sample, classes, alerts.schema, alerts.bound.fields, trusted)
 
 
 @dataclass(frozen=True, eq=False)
