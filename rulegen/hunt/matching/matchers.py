@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rulegen.hunt.matching.pair import Alignment, Pair
-from rulegen.hunt.matching.poirot import PoirotSettings, match_by_influence
-from rulegen.hunt.matching.similarity import DIMENSIONS, WordVectors
+from rulegen.hunt.matching.poirot import match_by_influence
+from rulegen.hunt.matching.sgmnet import match_by_network
+from rulegen.hunt.matching.weights import SHIPPED, load_weights
 
 
 @dataclass(frozen=True)
@@ -22,5 +23,9 @@ class Matcher:
 
 def load_matcher(name: str | Path = "sgmnet") -> Matcher:
     """`sgmnet` with the weights that come with the package, `poirot`, or the path of a weights file."""
-    words = WordVectors((), np.zeros((0, DIMENSIONS)))
-    return Matcher("poirot", 0.75, partial(match_by_influence, settings=PoirotSettings()), words.similarity)
+    weights = load_weights(SHIPPED if name in ("sgmnet", "poirot") else Path(name))
+    if name == "poirot":
+        match = partial(match_by_influence, settings=weights.poirot)
+        return Matcher("poirot", weights.poirot_threshold, match, weights.words.similarity)
+    match = partial(match_by_network, parameters=weights.parameters)
+    return Matcher("sgmnet", weights.threshold, match, weights.words.similarity)

@@ -1,6 +1,7 @@
 """What a matcher is given, and what it answers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,15 @@ class Step:
     optional: bool = False  # raises the score when found, and costs no match when missing
     group: int = -1  # steps that share a group from 0 up are alternatives: one of them is enough
     hops: int = 3  # the longest path that may stand for the step: relays, then one fitting edge
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A step, or alternative steps of which one is enough."""
+
+    steps: tuple[int, ...]
+    weight: float
+    optional: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +46,19 @@ class Pair:
     relays: np.ndarray  # (ne,) bool: the edge hands on control (a child process, an injected thread)
     fits: np.ndarray  # (ns, ne) bool: the edge does what the step asks
 
-    def demands(self) -> list[list[int]]:
-        """The steps' numbers, with alternatives together."""
-        demands: dict[int, list[int]] = {}
+    @cached_property
+    def demands(self) -> tuple[Demand, ...]:
+        groups: dict[int, list[int]] = {}
         for number, step in enumerate(self.steps):
-            demands.setdefault(step.group if step.group >= 0 else -1 - number, []).append(number)
-        return list(demands.values())
+            groups.setdefault(step.group if step.group >= 0 else -1 - number, []).append(number)
+        return tuple(
+            Demand(
+                tuple(numbers),
+                max(self.steps[number].weight for number in numbers),
+                all(self.steps[number].optional for number in numbers),
+            )
+            for numbers in groups.values()
+        )
 
 
 @dataclass(frozen=True)

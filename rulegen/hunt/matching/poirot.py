@@ -20,7 +20,7 @@ class PoirotSettings:
 
 def match_by_influence(pair: Pair, settings: PoirotSettings) -> Alignment:
     links = find_links(pair)
-    nodes = supported(pair, links, _grow(pair, links, settings))
+    nodes = grow(pair, links, settings)
     paths = paths_of(pair, links, nodes)
     return Alignment(influence_score(pair, nodes, paths, settings), nodes, paths)
 
@@ -30,11 +30,9 @@ def influence_score(
 ) -> float:
     """The mean influence of the steps, mixed with the mean agreement of the names."""
     reached, asked = [0.0, 0.0], [0.0, 0.0]  # required, optional
-    for demand in pair.demands():
-        optional = all(pair.steps[number].optional for number in demand)
-        weight = max(pair.steps[number].weight for number in demand)
-        asked[optional] += weight
-        reached[optional] += weight * max(_influence(paths[number], settings) for number in demand)
+    for demand in pair.demands:
+        asked[demand.optional] += demand.weight
+        reached[demand.optional] += demand.weight * max(_influence(paths[number], settings) for number in demand.steps)
     steps, extras = (got / wanted if wanted else 1.0 for got, wanted in zip(reached, asked, strict=True))
     anchors = pair.seeds[:1, 0].tolist()
     agreement = [
@@ -50,7 +48,7 @@ def _influence(path: Path | None, settings: PoirotSettings) -> float:
     return settings.decay ** (len(path) - 1) if path else 0.0
 
 
-def _grow(pair: Pair, links: Links, settings: PoirotSettings) -> list[int | None]:
+def grow(pair: Pair, links: Links, settings: PoirotSettings) -> tuple[int | None, ...]:
     """Fix one node at a time: the one with most influence to fixed nodes, plus the best it could have to the rest."""
     alike = np.maximum(pair.similarity, 0)
     named = pair.query_named[:, None]
@@ -90,5 +88,5 @@ def _grow(pair: Pair, links: Links, settings: PoirotSettings) -> list[int | None
         frontier = free & (settled > 0)
         choices = frontier if frontier.any() else free & (hoped > 0)
         if not choices.any():
-            return nodes
+            return supported(pair, links, nodes)
         fix(*divmod(int(np.argmax(np.where(choices, settled + hoped + worth, -1))), alike.shape[1]))

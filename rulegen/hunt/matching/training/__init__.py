@@ -1,0 +1,1 @@
+"""Making weights from logs: sampled pairs, word vectors, the network, and thresholds."""
