@@ -21,7 +21,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import explain_metrics as metrics
 from benchmarks.explain_methods import METHODS, members
-from benchmarks.explain_subjects import ALERTS, Subject, forest_subject, planted_subject, recurrent_subject
+from benchmarks.explain_subjects import (
+    ALERTS,
+    Subject,
+    forest_subject,
+    kitnet_subject,
+    planted_subject,
+    recurrent_subject,
+)
 from benchmarks.tasks import print_table, training_set
 from rulegen.core.model import Model
 from rulegen.explain.engine import Explainer
@@ -96,6 +103,10 @@ def recurrent(runner: Runner) -> None:
     compare(runner, recurrent_subject(), 20)
 
 
+def kitnet(runner: Runner) -> None:
+    compare(runner, kitnet_subject(), 40)
+
+
 def bloat(runner: Runner) -> None:
     """A peer's group is active if one of its features has a twentieth of the largest weight. Ours is if it is named."""
     plantings = [planted_subject(seed) for seed in range(10)]
@@ -162,7 +173,7 @@ def flood(_: Runner) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (forests, recurrent, bloat, speed, flood)}
+    parts = {part.__name__: part for part in (forests, recurrent, kitnet, bloat, speed, flood)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results between runs")

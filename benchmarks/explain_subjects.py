@@ -1,4 +1,4 @@
-"""The detectors that are explained, each with its alerts and benign rows. All come from training files."""
+"""The detectors that are explained, each with its alerts and benign rows. None comes from a test split."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.tasks import training_set
+from benchmarks.tasks import DATA, training_set
 from rulegen.core.features import Feature
 from rulegen.core.schemas import recognise
 from rulegen.explain.detectors import Detector
@@ -15,6 +15,10 @@ from rulegen.explain.groups import Groups, schema_groups
 from rulegen.learning.result import REFERENCE_ROWS
 from rulegen.mining.forest import TrainedForest, train_forest
 from rulegen.mining.training import TrainingSet
+from rulegen.packets.detector_inputs import InputExtractor
+from rulegen.watching.alerts import FEATURES, input_groups
+from rulegen.watching.baseline import learn_baseline
+from rulegen.watching.training import read_training
 
 ALERTS = 200
 UNSEEN_ROWS = 100
@@ -64,6 +68,24 @@ def _on_forest(name: str, training: TrainingSet, **rest: Any) -> Subject:
 @cache
 def forest_subject(task: str) -> Subject:
     return _on_forest(f"{task}, forest", training_set(task))
+
+
+def kitnet_subject() -> Subject:
+    """Trained on mirai-benign. Scores are shares of the alerts' median, as KitNET's have no scale of their own."""
+    random, benign = np.random.default_rng(0), read_training(DATA / "packets" / "mirai-benign.tsv.gz")
+    baseline = learn_baseline(benign.benign, benign.usual)
+    kitnet, alerts = baseline.detector.function, []
+    for name in ("mirai-arp-scan.pcap.gz", "synflood-3.pcap.gz", "synflood-4.pcap.gz", "synscan.pcapng"):
+        rows = InputExtractor().update(read_training(DATA / "packets" / name).benign).astype(float)
+        alerts.append(random.choice(rows[kitnet(rows) > baseline.lone_threshold], ALERTS // 4, replace=False))
+    in_turn = np.stack(alerts, axis=1).reshape(-1, len(FEATURES))
+    scale = np.median(kitnet(in_turn))
+    unseen = random.choice(InputExtractor().update(benign.benign)[-5000:], UNSEEN_ROWS, replace=False).astype(float)
+
+    def score(rows: np.ndarray) -> np.ndarray:
+        return kitnet(rows) / scale
+
+    return Subject("KitNET", score, score, FEATURES, input_groups(), baseline.reference.astype(float), unseen, in_turn)
 
 
 def planted_subject(seed: int) -> tuple[Subject, set[str]]:

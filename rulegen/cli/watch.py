@@ -2,11 +2,12 @@
 
 import json
 import signal
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,7 +17,11 @@ from rulegen.cli.progress import progress_bars
 from rulegen.cli.rule_options import warn
 from rulegen.cli.sink_options import open_sink, sink_options
 from rulegen.core.errors import BadInput
+from rulegen.core.progress import silent
 from rulegen.siem.errors import ConnectorError
+
+if TYPE_CHECKING:
+    from rulegen.report.watch_document import WatchReport
 
 
 @click.command("watch", short_help="Turn packets into explained alerts, with evidence.")
@@ -61,12 +66,19 @@ def command(
     from rulegen.watching.watch import Watching
 
     unsent, told = 0, 0
-    with progress_bars() as progress:
-        run = Watching(capture, progress=progress, **settings)
+
+    def ready(report: "WatchReport") -> None:
+        nonlocal told
+        warn(report.warnings, (), [report.learned])
+        told = len(report.warnings)
+
+    # Bars and alerts would write over each other on one terminal.
+    with nullcontext(silent) if sys.stdout.isatty() else progress_bars() as progress:
+        run = Watching(capture, progress=progress, ready=ready, **settings)
+        if run.is_live and not (settings["train"] or settings["model"]):
+            warn((), (), ["Learning what is normal from the start of the stream, for about five minutes."])
         with _stopping_gently(run.stop):
             for alert in run:
-                warn(run.report.warnings[told:], ())
-                told = len(run.report.warnings)
                 click.echo(alert_text(alert) if form == "text" else json.dumps(alert.as_dict()))
                 try:
                     if sink:
@@ -74,7 +86,7 @@ def command(
                 except ConnectorError as error:  # the watch goes on while the SIEM is away
                     unsent += 1
                     warn([f"Alert {alert.id} did not reach {to}. {error}"], ())
-    warn(run.report.warnings[told:], (), [closing_line(run.report)])
+    warn(run.report.warnings[told:], (), [closing_line(run.report)] if capture else [])
     if html:
         from rulegen.core.whole_file import whole_file
         from rulegen.report.watch_html import render

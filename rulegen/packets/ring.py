@@ -8,14 +8,13 @@ import numpy as np
 from rulegen.packets.batch import PacketBatch, concatenate
 from rulegen.packets.traffic import Traffic
 
-MOST_SECONDS, MOST_BYTES = 300.0, 256_000_000
 _BATCH_OVERHEAD, _PACKET_OVERHEAD = 1000, 24  # bytes
 
 
 class PacketRing:
     """A packet's id is its frame number. Whole batches leave once they are too old or too many, but never the last."""
 
-    def __init__(self, most_seconds: float = MOST_SECONDS, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self, most_seconds: float, most_bytes: int) -> None:
         self._most_seconds, self._most_bytes = most_seconds, most_bytes
         self._held: deque[tuple[Traffic, PacketBatch]] = deque()
         self.nbytes = 0

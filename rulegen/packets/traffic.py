@@ -35,7 +35,7 @@ class Traffic:
         return Traffic(self.packets[rows], self.clock[rows], self.src[rows], self.dst[rows])
 
     def involving(self, hosts: np.ndarray | Sequence[int]) -> np.ndarray:
-        return np.isin(self.src, hosts) | np.isin(self.dst, hosts)
+        return among(self.src, hosts) | among(self.dst, hosts)
 
     @property
     def pairs(self) -> np.ndarray:
@@ -63,6 +63,14 @@ def host_keys(batch: PacketBatch, end: str) -> np.ndarray:
     high, low = batch.fields[f"{end}_high"], batch.fields[f"{end}_low"]
     has_address = (high != 0) | ((low != 0) & (low != MAPPED))
     return mixed(np.where(has_address, high, 1), np.where(has_address, low, batch.fields[f"{end}_mac"]))
+
+
+def among(keys: np.ndarray, known: np.ndarray | Sequence[int]) -> np.ndarray:
+    """As `np.isin`, which is ten times slower on many hashes."""
+    if not len(known):
+        return np.zeros(len(keys), bool)
+    ordered = np.sort(known)
+    return ordered[ordered[:-1].searchsorted(keys)] == keys
 
 
 def mixed(*columns: np.ndarray) -> np.ndarray:

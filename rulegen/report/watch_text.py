@@ -45,5 +45,4 @@ def alert_text(alert: PacketAlert) -> str:
 
 
 def closing_line(report: WatchReport) -> str:
-    watched = f" {counted(report.alert_count, 'alert')} in {counted(report.packets, 'packet')}."
-    return report.learned + (watched if report.capture else "")
+    return f"{counted(report.alert_count, 'alert')} in {counted(report.packets, 'packet')}."

@@ -25,10 +25,11 @@ from rulegen.report.watch_document import Evidence, PacketAlert, Story
 from rulegen.watching.baseline import Baseline
 from rulegen.watching.bursts import Burst
 from rulegen.watching.evidence_folder import EvidenceFolder
-from rulegen.watching.story import tell
+from rulegen.watching.story import duration_text, tell
 
 FEATURES = tuple(Feature(name, "number") for name in INPUT_NAMES)
 _TOP_FEATURES = 8
+_SAMPLED = 1.2  # a burst that is so many times the packets of its story is said to be larger
 
 
 def input_groups() -> Groups:
@@ -58,7 +59,7 @@ class AlertMaker:
         assert trigger is not None and burst.context is not None
         window = shortest_packet_window(trigger.candidates, baseline.detector, burst.threshold, baseline.reference)
         packets = trigger.packets[-window.length :]
-        story, cautions = tell(burst.sent, burst.finding), []
+        story, cautions = _story(burst), []
         alert = PacketAlert(
             id="",
             summary=_summary(story),
@@ -97,7 +98,8 @@ class AlertMaker:
         (found,) = self._explainer.explain(inputs[-1:], earlier=[inputs[:-1]])
         features = self._reader.top(found.weights, _TOP_FEATURES, inputs[-1], Table(1, {}), 0)
         groups = tuple(GroupEvidence(*group) for group in list(found.group_weights.items())[:TOP_GROUPS])
-        why = "" if alert.story.behaviour else f" It scores {alert.score:.2f}{reasons(features)}."
+        adds_to_story = not alert.story.behaviour and found.fidelity >= POOR_FIT
+        why = f" It scores {alert.score:.2f}{reasons(features)}." if adds_to_story else ""
         return replace(alert, summary=alert.summary + why, fidelity=found.fidelity, features=features, groups=groups)
 
 
@@ -116,5 +118,13 @@ def _moment(packet: Traffic) -> datetime:
     return datetime.fromtimestamp(float(packet.packets.time[0]), UTC)
 
 
+def _story(burst: Burst) -> Story:
+    story = tell(burst.sent, burst.finding)
+    if burst.packets <= _SAMPLED * len(burst.finding.both_ways if burst.finding else burst.sent):
+        return story
+    whole = f"{burst.packets:,} anomalous packets in {duration_text(burst.last.clock[0] - burst.first.clock[0])}"
+    return replace(story, what=f"{story.what} (counted in part of a burst of {whole})")
+
+
 def _summary(story: Story) -> str:
-    return f"{story.title}: {story.what}. From {story.who}. Pace: {story.how_fast}."
+    return f"{story.title}: {story.what}. Sent by {story.who}. Pace: {story.how_fast}."

@@ -9,15 +9,16 @@ import numpy as np
 from rulegen.explain.black_box import LONGEST_HISTORY
 from rulegen.packets.batch import PacketBatch
 from rulegen.packets.ring import PacketRing
-from rulegen.packets.traffic import Traffic
+from rulegen.packets.traffic import Traffic, among
 from rulegen.watching.baseline import Baseline
-from rulegen.watching.patterns import Finding, find_attacks
+from rulegen.watching.patterns import Finding, distinct, find_attacks
 from rulegen.watching.story import commonest
 
 QUIET_SECONDS = 60.0  # end a burst, and are how far back a pattern looks
 _CONTEXT_PACKETS, _CANDIDATE_PACKETS, _FIRST_PACKETS = 50_000, 20_000, 2_000
 _SAVED_PACKETS, _SAVED_BYTES = 5_000, 4_000_000  # of the context
 _FEWEST_FAINT = 3  # packets that score under the lone threshold
+_MOST_HOSTS = 1000  # past this, picking out their packets costs more than it saves
 _MOST_OPEN, _MOST_NEW_UNNAMED = 32, 3
 
 
@@ -79,13 +80,16 @@ class Bursts:
         strong = stretch.scores > baseline.lone_threshold
         if left.sum() < _FEWEST_FAINT and not strong.any():
             return
-        hosts = np.unique([traffic.src[left], traffic.dst[left]])
+        ends = np.append(traffic.src[left], traffic.dst[left])
+        hosts = np.unique(ends) if distinct(ends) <= _MOST_HOSTS else None
         since = traffic.clock[-1] - QUIET_SECONDS
         pairs = traffic.pairs
         for finding in find_attacks(self._ring.latest(traffic.packets.id[-1], since, _CONTEXT_PACKETS, hosts)):
-            own = left & np.isin(pairs, finding.both_ways.pairs) & (traffic.clock >= finding.sent.clock[0])
-            own &= traffic.packets.id <= finding.both_ways.packets.id[-1]
-            if (own & strong).any() or (own.sum() >= _FEWEST_FAINT and finding.key not in baseline.usual):
+            first, last = finding.both_ways.packets.id[[0, -1]]
+            own = left & among(pairs, finding.sent.pairs) & (traffic.packets.id >= first) & (traffic.packets.id <= last)
+            # Calls and video are one-way streams too, so that pattern alone says little.
+            telling = finding.key not in baseline.usual and (finding.kind != "packet-flood" or stretch.screened.any())
+            if (own & strong).any() or (telling and own.sum() >= _FEWEST_FAINT):
                 self._named(finding, stretch, own)
                 left &= ~own
         self._unnamed(stretch, left & strong)
@@ -100,7 +104,7 @@ class Bursts:
         if burst is None:
             # Often a burst is anomalous before there is enough of it to name.
             earlier = (one for one in self.open if not one.finding and not one.alert_id)
-            lead = next((one for one in earlier if np.isin(one.sent.pairs, finding.sent.pairs).mean() > 0.5), None)
+            lead = next((one for one in earlier if among(one.sent.pairs, finding.sent.pairs).mean() > 0.5), None)
             if lead:
                 self.open.remove(lead)
             burst = self._open(stretch, own, finding)

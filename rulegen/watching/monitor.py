@@ -12,6 +12,7 @@ from rulegen.report.watch_document import Timeline
 from rulegen.watching.baseline import Baseline
 from rulegen.watching.bursts import QUIET_SECONDS, Burst, Bursts, Stretch
 
+RING_SECONDS, RING_BYTES = 300.0, 256_000_000
 _STRETCH_SECONDS, _STRETCH_PACKETS = 5.0, 25_000
 _PIECE_PACKETS, _REPLAYED_PACKETS = 8192, 50_000
 _TAINTING_PACKETS = 20  # a smaller burst leaves little behind in the state
@@ -21,11 +22,11 @@ class Monitor:
     def __init__(self, baseline: Baseline, timeline: Timeline, screened: np.ndarray) -> None:
         """`screened` has the ids of packets that count as anomalous whatever their score."""
         self._threshold, self._timeline, self._screened = baseline.threshold, timeline, screened
-        self._clock, self._ring, self._extractor = SteadyClock(), PacketRing(), InputExtractor()
+        self._clock, self._ring, self._extractor = SteadyClock(), PacketRing(RING_SECONDS, RING_BYTES), InputExtractor()
         self._black_box = baseline.black_box()
         self.bursts = Bursts(baseline, self._ring)
         self._waiting: list[Stretch] = []  # from the first anomalous packet that is not yet examined
-        self._waiting_packets = 0
+        self._waiting_packets = self._waiting_bytes = 0
 
     def feed(self, batch: PacketBatch) -> Iterator[Burst]:
         """Yields the bursts that end."""
@@ -46,7 +47,8 @@ class Monitor:
     def examine(self) -> None:
         """Looks at the anomalous packets so far, without waiting for more."""
         if self._waiting:
-            stretch, self._waiting, self._waiting_packets = Stretch.joined(self._waiting), [], 0
+            stretch, self._waiting = Stretch.joined(self._waiting), []
+            self._waiting_packets = self._waiting_bytes = 0
             self.bursts.examine(stretch)
 
     def _deadline(self, now: float) -> float:
@@ -71,8 +73,9 @@ class Monitor:
             if stop > start:
                 self._waiting.append(piece[start:stop])
                 self._waiting_packets += stop - start
+                self._waiting_bytes += int(piece.traffic.packets.captured[start:stop].sum())
                 start = stop
-            if stop < len(clock):
+            if stop < len(clock) or self._waiting_bytes > RING_BYTES / 4:
                 self.examine()
 
     def _close(self, now: float, last_id: int) -> list[Burst]:

@@ -13,7 +13,7 @@ ARP_REQUEST = 1
 MANY_SOURCES = 20
 _ECHO_REQUESTS = (8, 128)
 _LARGEST_SYN = 78  # bytes of frame
-_SHORTEST_RUN = 8
+_SHORTEST_RUN, _SLOWEST_REPLY = 8, 1.0  # packets, seconds
 _MOST_GROUPS = 8  # of each pattern, the largest first
 _SWEPT_ADDRESSES, _SCANNED_PORTS, _SCANNED_HOSTS = 20, 15, 30
 # The fewest packets, and the fewest in the busiest second.
@@ -183,5 +183,7 @@ class _Search:
 
     def _finding(self, kind: str, party: int, rows: np.ndarray, owner_mac: int = ABSENT) -> Finding:
         taken = np.bincount(self.talk[rows], minlength=len(self.talk))[self.talk] > 0
+        clock = self.traffic.clock
+        taken &= (clock >= clock[rows[0]]) & (clock <= clock[rows[-1]] + _SLOWEST_REPLY)
         self.free &= ~taken
         return Finding(kind, party, self.traffic[rows], self.traffic[taken], owner_mac)

@@ -10,7 +10,7 @@ from rulegen.explain.explanation import Behaviour
 from rulegen.explain.knowledge import knowledge
 from rulegen.explain.levels import amount
 from rulegen.packets.batch import ABSENT, ACK, ICMP, ICMPV6, SYN, TCP, UDP, ip_text, mac_text
-from rulegen.packets.traffic import Traffic
+from rulegen.packets.traffic import Traffic, mixed
 from rulegen.report.figures import counted
 from rulegen.report.watch_document import Story
 from rulegen.watching.patterns import ARP_REQUEST, MANY_SOURCES, Finding, distinct, peak_rate
@@ -19,7 +19,7 @@ _PROTOCOLS = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "ICMPv6"}
 _BEHAVIOURS = {"arp-sweep": "arp-storm", "service-scan": "port-scan", "ping-sweep": "host-sweep"}
 _TELNET = (23, 2323)
 _MOST_LISTED = 5
-_MOSTLY = 0.8
+_MOSTLY, _NOTABLE = 0.8, 0.2
 
 
 def commonest(values: np.ndarray) -> tuple[int, float]:
@@ -93,8 +93,9 @@ def _who(facts: _Facts, spoofed: bool) -> str:
         return f"the device with MAC {facts.mac}{own}" + (", under another's IP address" if spoofed else "")
     if facts.src and not spoofed:
         return facts.src + (f" (in frames from MAC {facts.mac})" if facts.mac not in (None, facts.src) else "")
-    if facts.sources <= _MOST_LISTED:
-        who = listed(sent.packets[np.unique(sent.src, return_index=True)[1]].sources(), "and")
+    if facts.sources < MANY_SOURCES:
+        _, first, counts = np.unique(sent.src, return_index=True, return_counts=True)
+        who = _some(sent.packets[first[np.argsort(-counts, kind="stable")]].sources(), "an unknown sender")
     else:
         who = f"{facts.sources:,} addresses{_network(sent.packets.src_ip)}" + (", probably spoofed" if spoofed else "")
     through = f", in frames from MAC {facts.mac}" if facts.mac else ""
@@ -142,24 +143,35 @@ def _arp_claims(finding: Finding, facts: _Facts) -> str:
 
 
 def _unknown(facts: _Facts) -> str:
-    packets = facts.sent.packets
-    row, share = commonest(packets.src_port)
-    served = facts.port is None and share >= _MOSTLY and packets.src_port[row] != ABSENT
-    origin = f" from port {_port_text(int(packets.src_port[row]))}" if served else ""
-    sizes = facts.sizes.removesuffix(" each") if len(packets) == 1 else facts.sizes
-    return f"{counted(len(packets), f'unusual {facts.protocol} packet')}{origin} to {facts.to}, {sizes}"
+    """The largest conversation is spelled out, so that there is something to filter on."""
+    sent, packets = facts.sent, facts.sent.packets
+    sizes = facts.sizes.removesuffix(" each") if len(sent) == 1 else facts.sizes
+    unusual = f"{counted(len(sent), f'unusual {facts.protocol} packet')}, {sizes}"
+    service = np.minimum(packets.src_port, packets.dst_port)
+    row, share = commonest(mixed(sent.pairs, service))
+    if share < _NOTABLE:
+        return f"{unusual}, to {facts.to}"
+    one = packets[row : row + 1]
+    ends = [end or "an unknown address" for end in (*one.sources(), *one.destinations())]
+    if service[row] != ABSENT:
+        ends[int(service[row] == one.dst_port[0])] += f" port {_port_text(int(service[row]))}"
+    both_ways = ((sent.src == sent.dst[row]) & (sent.dst == sent.src[row])).any()
+    parties = ("between {} and {}" if both_ways else "from {} to {}").format(*ends)
+    return f"{unusual}, {'' if share == 1 else f'{min(share, 0.99):.0%} of them '}{parties}"
 
 
 def _how_fast(sent: Traffic) -> str:
     seconds = float(np.ptp(sent.clock))
     if seconds < 1:
-        return "a single packet" if len(sent) == 1 else f"all within {_duration(seconds)}"
+        return "a single packet" if len(sent) == 1 else f"all within {duration_text(seconds)}"
     flow = _volume(sent.packets.length.sum() / seconds)
-    gap = _duration(seconds / (len(sent) - 1))
-    return f"a packet every {gap} for {_duration(seconds)}, {flow} a second; at most {peak_rate(sent):,} in one second"
+    gap = duration_text(seconds / (len(sent) - 1))
+    return (
+        f"a packet every {gap} for {duration_text(seconds)}, {flow} a second; at most {peak_rate(sent):,} in one second"
+    )
 
 
-def _duration(seconds: float) -> str:
+def duration_text(seconds: float) -> str:
     return amount(float(f"{max(seconds, 1e-6):.2g}"), "seconds")
 
 
@@ -172,7 +184,8 @@ def _port_text(port: int) -> str:
     return f"{port} ({service})" if service else str(port)
 
 
-def _some(names: list[str]) -> str:
+def _some(names: list[str], blank: str = "") -> str:
+    names = [name or blank for name in names]
     if len(names) > _MOST_LISTED:
         names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1:,} more"]
     return listed(names, "and")

@@ -82,7 +82,8 @@ class StreamStart:
         traffic = self._parts[0]
         return bool(len(_blatant(traffic[int(traffic.clock.searchsorted(traffic.clock[-1] - QUIET_SECONDS)) :])))
 
-    def training(self, ended: bool) -> Training:
+    def training(self, hurried: bool) -> Training:
+        """A live stream is `hurried`: there is no waiting to see how long it is."""
         _check_enough(self._packets, self._name)
         traffic = Traffic.joined(self._parts)
         screened = _blatant(traffic)
@@ -94,11 +95,11 @@ class StreamStart:
                 "Nearly all of it is an attack, so the scores mean little. Give benign traffic with --train."
             )
         length = max(_LEAST_START, clean.clock.searchsorted(clean.clock[0] + _START_SECONDS))
-        length = min(length, _START_PACKETS, max(len(clean) // _SHORT_SHARE, FEWEST_PACKETS) if ended else length)
-        if ended:
+        length = min(length, _START_PACKETS)
+        if not hurried:
             # An attack that no pattern knows may be most of the packets, and only a little of the time.
             early = clean.clock.searchsorted(clean.clock[0] + np.ptp(clean.clock) / _SHORT_SHARE)
-            length = min(length, max(early, _ENOUGH_UNDER_ATTACK))
+            length = min(length, max(early, _ENOUGH_UNDER_ATTACK), max(len(clean) // _SHORT_SHARE, FEWEST_PACKETS))
         benign = clean[:length]
         last_id = benign.packets.id[-1]
         if screened.size and screened[0] < last_id and not warnings:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -77,9 +77,16 @@ def watch(capture: Source, *, progress: Progress = silent, **settings: Any) -> W
 class Watching:
     """Yields each alert when its burst ends or, from a pipe, within seconds. Setting `stop` ends it in good order."""
 
-    def __init__(self, capture: Source | None, *, progress: Progress = silent, **settings: Any) -> None:
-        """Without a capture, it only trains and saves."""
-        self._settings, self._progress = WatchSettings(**settings), progress
+    def __init__(
+        self,
+        capture: Source | None,
+        *,
+        progress: Progress = silent,
+        ready: Callable[[WatchReport], None] | None = None,
+        **settings: Any,
+    ) -> None:
+        """`ready` is called once the baseline stands. Without a capture, it only trains and saves."""
+        self._settings, self._progress, self._ready = WatchSettings(**settings), progress, ready
         if capture is None and not (self._settings.train and self._settings.save):
             raise BadInput(
                 "Name a capture, or - for a pipe. To make a model without watching, give --train and --save."
@@ -87,7 +94,7 @@ class Watching:
         if capture == self._settings.train == "-":
             raise BadInput("Only one of CAPTURE and --train can be the standard input. Save the other to a file.")
         self._reader = None if capture is None else PacketReader(capture)
-        self._live = capture is not None and (capture == "-" or Path(capture).is_fifo())
+        self.is_live = capture is not None and (capture == "-" or Path(capture).is_fifo())
         self._detector = packet_detector(self._settings.detector, self._settings.inputs)
         self._key = site_key()
         self._screened = np.zeros(0, int)
@@ -113,20 +120,18 @@ class Watching:
 
     def _learn_from_start(self, stream: Iterator[PacketBatch | None], held: deque[PacketBatch]) -> Baseline:
         self._progress("Learning", None)
-        start, looked, ended = StreamStart(self.report.capture), time.monotonic() + _START_WAIT, False
+        start, looked, hurried = StreamStart(self.report.capture), time.monotonic() + _START_WAIT, False
         for batch in stream:
             if batch is not None:
                 held.append(batch)
                 start.add(batch)
             if start.holds():
                 break
-            if self._live and time.monotonic() > looked:
-                if start.holds(1) or start.is_under_attack():
+            if self.is_live and time.monotonic() > looked:
+                if hurried := start.holds(1) or start.is_under_attack():
                     break
                 looked = time.monotonic() + _LOOK_EVERY
-        else:
-            ended = True
-        training = start.training(ended)
+        training = start.training(hurried)
         self._screened, self.report.learned_until = training.screened, float(training.benign.clock[-1])
         return self._learn(training, f"the start of the stream, up to frame {training.benign.packets.id[-1]:,}")
 
@@ -148,6 +153,8 @@ class Watching:
                 "Under a minute of traffic shows little of a network, so expect false alerts and missed ones. "
                 "Give --train a longer benign capture."
             )
+        if self._ready:
+            self._ready(report)
         return baseline
 
     def _watch(self, baseline: Baseline, stream: Iterator[PacketBatch | None]) -> Iterator[PacketAlert]:
@@ -164,7 +171,7 @@ class Watching:
                         yield from self._settle(burst, ongoing=False)
                     self.report.packets += len(batch)
                     self._progress("Watching", self._reader and self._reader.done)
-                if self._live and time.monotonic() > looked + _LOOK_EVERY:
+                if self.is_live and time.monotonic() > looked + _LOOK_EVERY:
                     monitor.examine()
                     looked = time.monotonic()
                     yield from self._overdue(monitor.bursts.open, looked)
