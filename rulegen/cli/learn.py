@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 @click.option("--attack", multiple=True, metavar="DATA", help="In place of DATA: captures of an attack, one a file.")
 @click.option("--baseline", multiple=True, metavar="DATA", help="With --attack: logs of the same kind without it.")
 @click.option("--focus", multiple=True, metavar="FIELD=VALUE", help="Learn on these events only. Stays in the rules.")
-@click.option("--out", required=True, metavar="PACK", help="The folder to write. Files that you added to it are kept.")
+@click.option("--out", required=True, metavar="PACK", help="The folder to write, or a pack to bring up to date.")
+@click.option("--existing", multiple=True, metavar="RULES", help="Your Sigma rules. Learn only what they miss.")
 @click.option("--benign", multiple=True, metavar="VALUE", help="A label that means benign, besides the usual words.")
 @click.option("--test", multiple=True, metavar="DATA", help="Measure on this, and learn from all of DATA.")
 @click.option(
@@ -70,6 +71,7 @@ def command(
     baseline: tuple[str, ...],
     test: tuple[str, ...],
     background: tuple[str, ...],
+    existing: tuple[str, ...],
     methods: list[str],
     no_refine: bool,
     as_json: bool,
@@ -77,6 +79,9 @@ def command(
     **settings: Any,
 ) -> int:
     """Learn Sigma rules from DATA (files, folders, or - for standard input), and measure them on unseen rows.
+
+    A pack that is there already keeps its rules unless a change gains more than noise. The summary is then
+    Markdown, for the pull request.
 
     Exits with 1 if the rules are significantly over the false-positive budget, or if no rule meets it.
     """
@@ -89,6 +94,7 @@ def command(
             baseline=baseline or None,
             test=test or None,
             background=background or None,
+            existing=existing or None,
             methods=methods or METHOD_NAMES,
             refine=not no_refine,
             options=read_options,
@@ -102,10 +108,12 @@ def show(report: LearnReport, pack: str, as_json: bool, target: str | None = Non
     """Prints the report, and returns the exit code."""
     import json
 
-    from rulegen.report import learn_json, learn_text
+    from rulegen.report import learn_changes, learn_json, learn_text
 
     if as_json:
         click.echo(json.dumps(learn_json.as_dict(report), indent=2))
+    elif report.changes:
+        click.echo(learn_changes.changes_markdown(report, report.changes))
     else:
         click.echo(learn_text.summary(report, pack, target))
     return FAILED_GATE if report.budget.status == "exceeded" else 0

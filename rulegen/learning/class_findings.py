@@ -4,15 +4,22 @@ import numpy as np
 
 from rulegen.data.episodes import episodes
 from rulegen.data.split import row_keys
+from rulegen.learning.lineup import Member
 from rulegen.learning.measure import Measured
 from rulegen.mining.selection.per_class import FAIR_RECALL
 from rulegen.mining.selection.selector import Selection
-from rulegen.report.document import ClassFindings
+from rulegen.report.document import ClassFindings, ExistingFindings
 from rulegen.rules.confusion import share
 from rulegen.rules.uncertainty import rate_interval
 
 
-def class_findings(measured: Measured, selection: Selection, shown_fields: list[str]) -> list[ClassFindings]:
+def class_findings(
+    measured: Measured,
+    selection: Selection,
+    members: list[Member],
+    existing: ExistingFindings | None,
+    shown_fields: list[str],
+) -> list[ClassFindings]:
     dataset = measured.dataset
     train, test = dataset.train, dataset.test
     classes = np.append(train.cases.classes, test.cases.classes)
@@ -27,6 +34,7 @@ def class_findings(measured: Measured, selection: Selection, shown_fields: list[
         episode = np.append(train.cases.ids, test.cases.ids)
     test_groups = (keys if episode is None else episode)[len(train.cases.classes) :]
 
+    covered = {one.name for one in existing.classes if one.after >= FAIR_RECALL * one.cases} if existing else set()
     findings = []
     for attack, name in list(enumerate(test.cases.names))[1:]:
         own, tested = classes == attack, test.cases.classes == attack
@@ -44,8 +52,10 @@ def class_findings(measured: Measured, selection: Selection, shown_fields: list[
                 training_recall=training_recall,
                 recall=recall,
                 recall_interval=None if recall is None else rate_interval(recall, test_groups[tested]),
-                rules=sum(rule.attack == attack for rule in selection.rules),
-                why_low=_why_low(training_recall, recall, selection.why_low.get(attack)),
+                rules=sum(
+                    one.selected.attack == attack if one.selected else one.learned.attack == name for one in members
+                ),
+                why_low=None if name in covered else _why_low(training_recall, recall, selection.why_low.get(attack)),
                 missed=measured.sample_events(tested & ~measured.any_hit, shown_fields),
             )
         )

@@ -16,7 +16,9 @@ from rulegen.data.guard import FieldChoice
 from rulegen.data.read import Events
 from rulegen.data.split import stratified_sample
 from rulegen.data.transactions import Transactions
+from rulegen.learning.existing import Existing
 from rulegen.learning.parts import Part
+from rulegen.learning.relearning.seen import Seen
 from rulegen.learning.views import Logic, View
 from rulegen.mining.candidates import MAX_TESTS, Test, size
 from rulegen.mining.training import TrainingSet
@@ -39,6 +41,9 @@ class Dataset:
     unlabelled_rows: int
     background: Part | None
     notes: list[str]
+    fingerprints: tuple[str, ...]  # of all that was read, and of its labels
+    seen: Seen  # what the pack must remember if its rules come from this data
+    existing: Existing | None  # in the data's own names
     transactions: Transactions | None = None  # of all training windows, where they are sets of items
     focus: Focus = field(default_factory=Focus)  # which all rows fit
 

@@ -13,13 +13,18 @@ from rulegen.data.options import DEFAULTS
 from rulegen.data.read import Data, ReadOptions
 from rulegen.learning.captures.learn import learn_from_captures
 from rulegen.learning.distilling import DetectorLabels, with_fidelity
+from rulegen.learning.existing import Existing
 from rulegen.learning.learned_rules import learned_rule
+from rulegen.learning.lineup import line_up
 from rulegen.learning.mine import mine
 from rulegen.learning.prepare import prepare
-from rulegen.learning.reporting import Run, report_on
+from rulegen.learning.relearning.standing import Standing
+from rulegen.learning.reporting import report_on
 from rulegen.learning.result import LearnResult, store, stored_model
+from rulegen.learning.run import Run
 from rulegen.learning.settings import METHOD_NAMES, Settings, SplitKind
 from rulegen.learning.sources import check_sources
+from rulegen.rules.load import RulePaths, RuleSet
 from rulegen.rules.pack import check_destination
 from rulegen.rules.techniques import load_techniques
 
@@ -38,6 +43,7 @@ def learn(
     baseline: Data | None = None,
     focus: Sequence[str] = (),
     out: PathLike | None = None,
+    existing: RuleSet | RulePaths | None = None,
     test: Data | None = None,
     background: Data | None = None,
     benign: Sequence[str] = (),
@@ -66,7 +72,8 @@ def learn(
     """Learn Sigma rules from files or a DataFrame, and write them as a pack if `out` is given.
 
     The arguments are the command's options: `target` is `--for`, and `detector` is `--distil`, which here also
-    takes a scikit-learn estimator or a function. Nothing is written unless all steps succeed.
+    takes a scikit-learn estimator or a function. Nothing is written unless all steps succeed. If `out` is a pack
+    already, its rules stay unless a change gains more than noise, and `report.changes` says what changed.
     """
     settings = Settings(
         label=None if label is None else str(label),  # a DataFrame may number its columns
@@ -103,10 +110,11 @@ def learn(
     if pack:
         check_destination(pack)
     table = load_techniques(None if techniques is None else Path(techniques), pack)
-    run = Run(settings, table, synthetic, pack, progress)
+    theirs = None if existing is None else Existing.read(existing, pack)
+    run = Run(settings, table, synthetic, Standing.at(pack), theirs, progress)
     if data is None:
         assert attack is not None and baseline is not None
-        dataset, mined, report, rules = learn_from_captures(attack, baseline, options, run)
+        dataset, mined, lineup, report = learn_from_captures(attack, baseline, options, run)
     else:
         dataset = prepare(
             data,
@@ -115,6 +123,8 @@ def learn(
             background=background,
             incidents=incidents,
             labels=labels,
+            existing=run.existing,
+            standing=run.standing,
             options=options,
             progress=progress,
         )
@@ -122,11 +132,13 @@ def learn(
         by = tuple(find_field(dataset.events.table, field, "--by") for field in settings.by)
         run = replace(run, settings=replace(settings, by=by))
         mined = mine(dataset, settings, progress)
-        report, rules = report_on(dataset, mined, [learned_rule(rule, dataset) for rule in mined.selection.rules], run)
+        lineup = line_up(dataset, mined, [learned_rule(rule, dataset) for rule in mined.selection.rules], run)
+        report = report_on(dataset, mined, lineup, run)
+    rules = lineup.rules
     result = LearnResult(with_fidelity(report) if labels else report, rules, stored_model(dataset, mined, rules, seed))
     if pack:
         progress("Writing the pack", None)
-        report.warnings.extend(store(pack, result, dataset, table))
+        report.warnings.extend(store(pack, result, dataset, lineup, run))
     return result
 
 

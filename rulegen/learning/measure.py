@@ -18,7 +18,8 @@ from rulegen.learning.parts import EventPart, Part
 from rulegen.learning.settings import Settings
 from rulegen.mining.candidates import is_absence, passes_any
 from rulegen.report.document import BudgetFindings, CurvePoint, Event, MethodFindings
-from rulegen.rules.alerts import AlertFindings, alert_findings
+from rulegen.rules.alert_tally import alert_findings
+from rulegen.rules.alerts import AlertFindings
 from rulegen.rules.confusion import Confusion, share
 from rulegen.rules.counts import Counts, count_hits
 from rulegen.rules.load import RuleSet
@@ -44,8 +45,12 @@ class Measured:
         return [self.dataset.test.rows_hit(hit) for hit in self._test_event_hits]
 
     @cached_property
+    def training_event_hits(self) -> list[np.ndarray]:
+        return self.dataset.train.event_hits(self.rules)
+
+    @cached_property
     def training_hits(self) -> list[np.ndarray]:
-        return hits_in(self.dataset.train, self.rules)
+        return [self.dataset.train.rows_hit(hit) for hit in self.training_event_hits]
 
     def alerts(self, suppress: int) -> AlertFindings | None:
         test = self.dataset.test

@@ -42,6 +42,7 @@ class Mined:
     threshold: float  # of the forest, within the same budget
     trials: list[Trial]
     smaller_sets: list[list[tuple[Test, ...]]]
+    max_fpr: float  # the tighter of the two budgets
 
 
 class _Compiling(Listener):
@@ -83,7 +84,7 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
     if settings.compare:
         trials += _refined_alone(selector or Selector(problem), candidates, progress)
     smaller_sets = selector.smaller_sets(unmerged) if selector else []
-    return Mined(selection, inputs, threshold.result(), trials, smaller_sets)
+    return Mined(selection, inputs, threshold.result(), trials, smaller_sets, max_fpr)
 
 
 def _problem(dataset: Dataset, settings: Settings, max_fpr: float) -> Problem:

@@ -64,6 +64,7 @@ class WindowPart:
     cases: Cases
     times: np.ndarray  # when each window starts
     entities: Texts
+    seconds: int
 
     @classmethod
     def of(cls, events: EventPart, by: list[str], seconds: int) -> "WindowPart":
@@ -76,7 +77,9 @@ class WindowPart:
         entities = events.entities.take(found.first_rows)
         inside = np.flatnonzero(found.of_row >= 0)
         events, of_event = events.take(inside), found.of_row[inside]
-        return cls(events, of_event, _window_cases(events.cases, of_event, found.count), found.starts, entities)
+        return cls(
+            events, of_event, _window_cases(events.cases, of_event, found.count), found.starts, entities, seconds
+        )
 
     @property
     def rows(self) -> int:
@@ -90,7 +93,9 @@ class WindowPart:
         inside = np.flatnonzero(place[self.of_event] >= 0)
         entities = self.entities.take(rows)
         of_event = place[self.of_event[inside]]
-        return WindowPart(self.events.take(inside), of_event, self.cases.take(rows), self.times[rows], entities)
+        return WindowPart(
+            self.events.take(inside), of_event, self.cases.take(rows), self.times[rows], entities, self.seconds
+        )
 
     def event_hits(self, rules: RuleSet) -> list[np.ndarray]:
         return self.events.event_hits(rules)

@@ -1,5 +1,6 @@
 """From the user's files to a dataset."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -24,9 +25,12 @@ from rulegen.data.split import contradictions, row_keys, split
 from rulegen.data.text_features import with_text_features
 from rulegen.learning.count_view import CountView, countable_fields
 from rulegen.learning.dataset import Dataset, sample_rows
+from rulegen.learning.existing import Existing
 from rulegen.learning.item_view import MAX_ITEMS, ItemView
 from rulegen.learning.labelling import FieldLabels, IncidentLabels, Labels
 from rulegen.learning.parts import EventPart, Part, WindowPart, entities_of, labelled
+from rulegen.learning.relearning.seen import Seen
+from rulegen.learning.relearning.standing import Standing
 from rulegen.learning.settings import Settings
 from rulegen.learning.views import FieldView, View
 from rulegen.mining.candidates import MAX_TESTS
@@ -34,6 +38,7 @@ from rulegen.mining.counters import DEPTH
 
 MAX_BACKGROUND_ROWS = 200_000
 _UNSEEN = "Figures need rows that learning never saw: give --test other events, or leave it out to hold some out."
+_LEARNED_BEFORE = "{:,} rows are left out of the test, as the pack's rules were learned from them before."
 
 
 def prepare(
@@ -44,6 +49,8 @@ def prepare(
     background: Data | None = None,
     incidents: Data | None = None,
     labels: Labels | None = None,
+    existing: Existing | None = None,
+    standing: Standing | None = None,
     options: ReadOptions = DEFAULTS,
     progress: Progress = silent,
 ) -> Dataset:
@@ -51,18 +58,28 @@ def prepare(
     if test is not None and (shared := files_of(data) & files_of(test)):
         raise BadInput(f"{min(shared).name} is in both DATA and --test. {_UNSEEN}")
     options = replace(options, verbatim=(*options.verbatim, labels.field))
-    return _Preparation(data, settings, labels, options, progress).dataset(test, background)
+    return _Preparation(data, settings, labels, options, standing, progress).dataset(test, background, existing)
 
 
 class _Preparation:
     def __init__(
-        self, data: Data, settings: Settings, labels: Labels, options: ReadOptions, progress: Progress
+        self,
+        data: Data,
+        settings: Settings,
+        labels: Labels,
+        options: ReadOptions,
+        standing: Standing | None,
+        progress: Progress,
     ) -> None:
         self.settings, self.labels, self.options = settings, labels, options
         self.target = load_target(settings.target) if settings.target else None
         self.events = read_events(data, options=options, progress=progress)
         progress("Choosing fields", None)
         self.schema = recognise(self.events.table.columns)
+        if standing:
+            standing.check_fits(self.schema, self.events.arrow)
+        self.seen = standing.seen if standing else None
+        self.fingerprints = [self.events.fingerprint]
         self.notes = list(self.events.notes)
         self.plain = plain_names(self.events.table.columns)
         self.by = [self._rule_field(field, "--by") for field in settings.by]
@@ -72,14 +89,19 @@ class _Preparation:
         if len(self.focus.tests) > (most := MAX_TESTS - (DEPTH if settings.window else 1)):
             raise BadInput(f"A rule has {MAX_TESTS} field tests, which leaves {most} for --focus. Name fewer fields.")
 
-    def dataset(self, test: Data | None, background: Data | None) -> Dataset:
+    def dataset(self, test: Data | None, background: Data | None, existing: Existing | None) -> Dataset:
         events = self._events(self.events)
         self.notes += self.labels.check(events.cases)
+        self.fingerprints.append(str(zlib.crc32(np.ascontiguousarray(events.cases.classes))))
         events = self._in_focus(events, "data")
         whole = self._rows(events)
         if not (whole.cases.classes == BENIGN).any():
             raise BadInput("Every window holds an attack, so none is benign. Use a shorter --window, or another --by.")
         train, held_out, method = self._split(whole) if test is None else self._given_split(whole, test)
+        if existing:
+            existing = existing.on(self.events.arrow, events.times is not None)
+            self.notes += existing.notes
+            train = existing.missed(train)
         rows, cases = sample_rows(
             train.cases, MAX_ITEMS // 2 if self.settings.item else len(self.plain), self.settings.seed
         )
@@ -95,6 +117,7 @@ class _Preparation:
                     "quiet without being tested. Give it events in the same format, or use --ignore."
                 )
         events_view = view.events if isinstance(view, CountView) else view
+        seen = self.seen or Seen(sorted(fields.source_names.values()))
         return Dataset(
             events=self.events,
             schema=self.schema,
@@ -109,6 +132,9 @@ class _Preparation:
             unlabelled_rows=int(np.count_nonzero(events.cases.classes == UNLABELLED)),
             background=None if background is None else self._background(background, fields),
             notes=list(dict.fromkeys(self.notes + fields.notes)),
+            fingerprints=tuple(self.fingerprints),
+            seen=seen.adding(seen.keys(sample), seen.keys(held_out), _is_random(method)),
+            existing=existing,
             transactions=view.transactions(train) if isinstance(view, ItemView) and train.cases.ids is None else None,
         )
 
@@ -185,14 +211,25 @@ class _Preparation:
                 )
         parts = split(whole.cases, times=whole.times, duplicates=keys, how=self.settings.split, seed=self.settings.seed)
         self.notes += parts.notes
-        return whole.take(parts.train), whole.take(parts.test), parts.method
+        train, test = parts.train, parts.test
+        if self.seen:
+            train, test = self.seen.sides(whole, train, test, _is_random(parts.method))
+            if len(test) < 0.9 * len(parts.test):
+                self.notes.append(_LEARNED_BEFORE.format(len(parts.test) - len(test)))
+        return whole.take(train), whole.take(test), parts.method
 
     def _given_split(self, whole: Part, test: Data) -> tuple[Part, Part, str]:
         events = read_events(test, options=self.options)
         if events.fingerprint == self.events.fingerprint:
             raise BadInput(f"The --test data is the training data. {_UNSEEN}")
         self.notes += events.notes
+        self.fingerprints.append(events.fingerprint)
         train, held_out = labelled(whole), labelled(self._rows(self._in_focus(self._events(events), "test data")))
+        if self.seen and (known := self.seen.learned_cases(held_out)).any():
+            if known.all():
+                raise BadInput(f"The pack's rules were learned from the --test data. {_UNSEEN}")
+            self.notes.append(_LEARNED_BEFORE.format(np.count_nonzero(known)))
+            held_out = held_out.take(np.flatnonzero(~known))
         # The test data may bring classes of its own.
         train = replace(train, cases=replace(train.cases, names=held_out.cases.names))
         return train, held_out, f"Measured on {', '.join(events.sources)}."
@@ -245,13 +282,19 @@ class _Preparation:
         )
 
     def _background(self, data: Data, fields: FieldChoice) -> Part:
-        part = self._rows(self._events(read_events(data, options=self.options), has_labels=False))
+        events = read_events(data, options=self.options)
+        self.fingerprints.append(events.fingerprint)
+        part = self._rows(self._events(events, has_labels=False))
         _require_fields(part, fields, "--background")
         if lacking := self._usual_fields_lacking(part, fields):
             self.notes.append(f"The --background data lacks {lacking}, so it cannot show that a rule on that is noisy.")
         return part.take(
             np.sort(np.random.default_rng(self.settings.seed).permutation(part.rows)[:MAX_BACKGROUND_ROWS])
         )
+
+
+def _is_random(split_method: str) -> bool:
+    return split_method.startswith("A random")
 
 
 def _require_fields(part: Part, fields: FieldChoice, option: str) -> None:

@@ -11,12 +11,16 @@ from rulegen.data.cases import BENIGN
 from rulegen.data.field_profile import field_profile
 from rulegen.explaining.briefing import briefing_for
 from rulegen.learning.dataset import Dataset
+from rulegen.learning.lineup import BASIS, Lineup
 from rulegen.learning.mine import Mined
+from rulegen.learning.relearning.seen import SEEN_FIELDS, SEEN_FILE
+from rulegen.learning.relearning.standing import CLASSES
+from rulegen.learning.run import Run
+from rulegen.mining.selection.per_class import FEWEST_CASES
 from rulegen.report import learn_html, learn_json
 from rulegen.report.document import LearnReport
 from rulegen.rules.load import RuleSet
 from rulegen.rules.pack import write_pack
-from rulegen.rules.techniques import Techniques
 
 REFERENCE_ROWS = 1000
 
@@ -38,8 +42,15 @@ def stored_model(dataset: Dataset, mined: Mined, rules: RuleSet, seed: int) -> M
     return Model(dataset.features, dataset.derived, forest, training.values[rows], mined.threshold, briefing)
 
 
-def store(pack: Path, result: LearnResult, dataset: Dataset, techniques: Techniques) -> list[str]:
-    report = result.report
+def store(pack: Path, result: LearnResult, dataset: Dataset, lineup: Lineup, run: Run) -> list[str]:
+    report, standing, decision = result.report, run.standing, lineup.decision
+    if standing and report.changes and report.changes.is_repeat and standing.old.is_whole:
+        return []
+    # Rules that stay as they were have learned nothing from this data.
+    seen = standing.seen if standing and not (decision.added or decision.revised) else dataset.seen
+    if standing and standing.learned_rules and not standing.seen:
+        seen = None  # it would be incomplete
+    classes = {found.name for found in report.classes if found.training_cases >= FEWEST_CASES}
     used = dict.fromkeys(field for rule in result.rules.rules for field in rule.derived)
     events = dataset.train.events
     manifest = {
@@ -49,9 +60,13 @@ def store(pack: Path, result: LearnResult, dataset: Dataset, techniques: Techniq
         "budget": report.budget.status,
         "data": {key: getattr(report.data, key) for key in ("sources", "synthetic", "rows", "fingerprint")},
         "fields": field_profile(events.table, dataset.fields.source_names.values(), events.cases.classes == BENIGN),
+        CLASSES: sorted(classes | (standing.classes if standing else set())),
+        BASIS: lineup.basis,
     }
-    files: dict[str, str | bytes] = {rule.file: rule.yaml for rule in report.rules}
-    files["techniques.yml"] = techniques.text_for([found.name for found in report.classes])
+    files: dict[str, str | bytes] = dict(lineup.files)
+    if seen:
+        manifest[SEEN_FIELDS], files[SEEN_FILE] = list(seen.fields), seen.marks.tobytes()
+    files["techniques.yml"] = run.techniques.text_for([found.name for found in report.classes])
     files["model.npz"] = result.model.to_bytes()
     files["report.json"] = orjson.dumps(learn_json.as_dict(report), option=orjson.OPT_SERIALIZE_NUMPY) + b"\n"
     files["report.html"] = learn_html.render(report)

@@ -1,6 +1,6 @@
 """Everything that `learn` found. The terminal summary, report.html and report.json are views of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rulegen.core.conditions import Value
@@ -8,6 +8,8 @@ from rulegen.rules.alerts import AlertFindings
 from rulegen.rules.confusion import Confusion
 
 Status = Literal["verified", "unverified", "exceeded"]
+Action = Literal["kept", "revised", "added", "retired"]
+Author = Literal["learned", "edited", "hand-written"]  # of a rule's logic
 Interval = tuple[float, float]
 Event = dict[str, Value | None]  # learned fields only, so no identifiers
 
@@ -73,6 +75,20 @@ class ThresholdPlot:
 
 
 @dataclass(frozen=True)
+class Margin:
+    """A change to one field that takes half of the attacks that a rule catches in training past it."""
+
+    field: str
+    kind: str  # "padding", "timing", or "other" for a change that an attacker may not be free to make
+    unit: str
+    upwards: bool
+    typical: float | None  # the attacks' median
+    change: float
+    pack_change: float | None  # to slip past every rule; None where no change to this field does
+    sentence: str
+
+
+@dataclass(frozen=True)
 class RuleFindings:
     id: str
     title: str
@@ -93,6 +109,7 @@ class RuleFindings:
     hits: list[Event]
     false_hits: list[Event]
     plots: list[ThresholdPlot]
+    margins: list[Margin] = field(default_factory=list)  # the easiest first
 
 
 @dataclass(frozen=True)
@@ -154,6 +171,54 @@ class Shortlist:
 
 
 @dataclass(frozen=True)
+class ClassGain:
+    name: str
+    cases: float
+    before: float  # those caught
+    after: float
+
+
+@dataclass(frozen=True)
+class ExistingFindings:
+    rules: int
+    alone: Confusion
+    together: Confusion  # with the pack
+    classes: list[ClassGain]
+    added_by_rule: list[float]  # for each of the pack's rules, the attacks that it catches and these miss
+
+
+@dataclass(frozen=True)
+class RuleState:
+    title: str
+    symbols: str
+    test: Confusion
+
+
+@dataclass(frozen=True)
+class RuleChange:
+    id: str
+    file: str
+    action: Action
+    author: Author
+    before: RuleState | None
+    after: RuleState | None
+    reason: str | None  # for retiring it
+    replaces: list[str]  # ids
+
+
+@dataclass(frozen=True)
+class Changes:
+    is_repeat: bool  # of the run that wrote the pack, so nothing is written
+    before: Confusion
+    conditions_before: int
+    afresh: Confusion  # of the rules that an empty folder would have got
+    classes: list[ClassGain]
+    rules: list[RuleChange]
+    settings: dict[str, tuple[Any, Any]]  # those that differ, before and after
+    notes: list[str]
+
+
+@dataclass(frozen=True)
 class LearnReport:
     version: str
     settings: dict[str, Any]  # as in pack.yml
@@ -168,4 +233,6 @@ class LearnReport:
     impacts: list[FieldImpact]  # the strongest first
     warnings: list[str]
     shortlist: Shortlist | None = None  # with --attack
+    existing: ExistingFindings | None = None  # with --existing
+    changes: Changes | None = None  # where the pack was there already
     fidelity: float | None = None  # with --distil: the share of test rows on which the rules agree with the detector

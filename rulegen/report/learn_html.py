@@ -14,12 +14,14 @@ from rulegen.core.quantities import decimal, quantity
 from rulegen.core.wording import listed, shortened, value_text
 from rulegen.report import charts, figures, verdict
 from rulegen.report.alert_text import alert_lines
-from rulegen.report.document import LearnReport
+from rulegen.report.document import LearnReport, Margin
+from rulegen.report.learn_changes import headline
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_VALUE = 120
 _METHODS = {
     "pack": ("This pack", "all chosen methods together"),
+    "afresh": ("From scratch", "what an empty folder would have got"),
     "forest": ("Random forest", "a black box, held to the same budget"),
     "paths": ("paths", "paths that recur in the forest"),
     "shap": ("shap", "fields and thresholds from TreeSHAP"),
@@ -59,10 +61,12 @@ def templates() -> jinja2.Environment:
         optimized=False,  # it would cost more than one rendering gains
     )
     shared = (figures.count, figures.counted, figures.percent, figures.rate, figures.score, listed, decimal)
-    environment.filters.update({one.__name__: one for one in shared}, cell=_cell, rough=_rough, moment=_moment)
+    environment.filters.update(
+        {one.__name__: one for one in shared}, cell=_cell, rough=_rough, shift=_shift, moment=_moment
+    )
     style = (_TEMPLATES / "report.css").read_text(encoding="utf-8")
     environment.globals.update(
-        charts=charts, verdict=verdict, known_methods=_METHODS, style=style, alert_lines=alert_lines
+        charts=charts, verdict=verdict, known_methods=_METHODS, style=style, alert_lines=alert_lines, headline=headline
     )
     return environment
 
@@ -85,6 +89,10 @@ def _cell(value: Value) -> str:
     if isinstance(value, str):
         return shortened(value, _LONGEST_VALUE)
     return value_text(float(f"{value:.7g}") if isinstance(value, float) and abs(value) < 1e7 else value)
+
+
+def _shift(margin: Margin) -> str:
+    return f"{'+' if margin.upwards else '-'}{quantity(margin.change, margin.unit)}"
 
 
 def _moment(seconds: int) -> str:

@@ -10,7 +10,14 @@ from rulegen.core.wording import listed, shortened
 from rulegen.report.alert_text import alert_lines
 from rulegen.report.document import ClassFindings, LearnReport, Shortlist
 from rulegen.report.figures import count, counted, percent, score, table
-from rulegen.report.verdict import alert_budget, budget_heading, budget_reason, pack_size, without_repeats
+from rulegen.report.verdict import (
+    alert_budget,
+    budget_heading,
+    budget_reason,
+    existing_gain,
+    pack_size,
+    without_repeats,
+)
 
 _WIDTH = 110
 _NAME_WIDTH = 28
@@ -21,7 +28,7 @@ _LEADS_SHOWN = 8
 def summary(report: LearnReport, pack: str | None, target: str | None = None) -> str:
     """`target` is --for as typed, since the report keeps only a profile's file name."""
     rules = _shortlist(report.shortlist) if report.shortlist else _rules(report)
-    sections = [_heading(report), rules, _verdict(report), _weak_classes(report), _remarks(report)]
+    sections = [_heading(report), rules, _verdict(report), _existing(report), _weak_classes(report), _remarks(report)]
     if pack is not None:
         sections.append(_next_steps(report, pack, target or report.settings.get("for")))
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
@@ -36,7 +43,11 @@ def _heading(report: LearnReport) -> list[str]:
 
 def _rules(report: LearnReport) -> list[str]:
     rows = [[shortened(rule.attack, _NAME_WIDTH), count(rule.test.tp), count(rule.test.fp)] for rule in report.rules]
-    lines = table([["Class", "Caught", "False"], *rows])
+    rows.insert(0, ["Class", "Caught", "False"])
+    if report.existing:
+        for row, added in zip(rows, ["Adds", *map(count, report.existing.added_by_rule)], strict=True):
+            row.insert(2, added)
+    lines = table(rows)
     return [
         f"{line}  {text}" for line, text in zip(lines, ["Rule", *(rule.symbols for rule in report.rules)], strict=True)
     ]
@@ -83,6 +94,17 @@ def _verdict(report: LearnReport) -> list[str]:
         *(_wrapped(" ".join(alert_lines(report.alerts))) if report.alerts else []),
         *([f"{daily}."] if (daily := alert_budget(report.budget)) else []),
     ]
+
+
+def _existing(report: LearnReport) -> list[str]:
+    if report.existing is None:
+        return []
+    rows = [
+        [one.name, percent(one.before / one.cases), percent(one.after / one.cases), count(one.after - one.before)]
+        for one in report.existing.classes
+    ]
+    header = ["Class", "Existing rules", "With the pack", "Added"]
+    return [*_wrapped(existing_gain(report.existing)), *(table([header, *rows]) if rows else [])]
 
 
 def _weak_classes(report: LearnReport) -> list[str]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from rulegen.report.document import BudgetFindings, LearnReport
-from rulegen.report.figures import count, counted, rate
+from rulegen.report.document import BudgetFindings, ExistingFindings, LearnReport
+from rulegen.report.figures import count, counted, percent, rate
 
 EVENTS_A_DAY = 10_000_000
 
@@ -11,6 +11,18 @@ EVENTS_A_DAY = 10_000_000
 def pack_size(report: LearnReport) -> str:
     conditions = sum(rule.conditions for rule in report.rules)
     return f"{counted(len(report.rules), 'rule')} with {counted(conditions, 'condition')}"
+
+
+def existing_gain(existing: ExistingFindings) -> str:
+    alone, together = existing.alone, existing.together
+    rules = f"Your {counted(existing.rules, 'existing rule')}"
+    if alone.recall is None:
+        return f"{rules} had no test attack to catch, so what the pack adds is unmeasured."
+    return (
+        f"{rules} caught {percent(alone.recall)} of the attacks, with {counted(alone.fp, 'false hit')}. The pack adds "
+        f"{count(together.tp - alone.tp)} of the {count(alone.fn)} that they miss and "
+        f"{counted(together.fp - alone.fp, 'false hit')}, for {percent(together.recall)} together."
+    )
 
 
 def without_repeats(notes: Iterable[str]) -> Iterator[str]:

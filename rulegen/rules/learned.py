@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rulegen.core.conditions import And, Compare, Condition, Exists, Like, Not, OneOf, Or, Wildcard, fields_of
+from rulegen.core.conditions import And, Compare, Condition, Exists, Like, Not, OneOf, Or, Wildcard, fields_of, size_of
 from rulegen.rules.rule import CorrelationKind
 
 Pattern = tuple[str | Wildcard, ...]
@@ -58,6 +58,15 @@ class Patterns:
 
 
 LearnedTest = Compare | OneOf | Exists | Patterns
+
+
+def rule_size(rule: LearnedRule) -> int:
+    """As the selector counts: a count is one condition, and a test that takes every event is none."""
+    if rule.correlation is None:
+        return size_of(rule.condition)
+    bases = rule.correlation.bases
+    takes_all = [And((Exists(field),)) for field in rule.correlation.group_by]
+    return sum(size_of(base) for base in bases if base not in takes_all) + (rule.correlation.more_than is not None)
 
 
 def signed_tests(condition: Condition) -> list[tuple[LearnedTest, bool]]:

@@ -4,8 +4,8 @@ import codecs
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,13 +17,11 @@ from rulegen.rules.plain_yaml import yaml_text
 from rulegen.rules.rule_files import PACK_FORMAT, one_mapping, pipeline_names
 from rulegen.rules.sigma_yaml import read_documents
 from rulegen.rules.techniques import TECHNIQUES_FILE
-from rulegen.rules.write import WrittenRule
 
 _MANIFEST = "pack.yml"
 _PIPELINE = "pipeline.yml"
 _RULE_FOLDERS = ("rules", "derived")
-_ID = re.compile(rb"""^id: *['"]?([0-9a-fA-F-]{36})""", re.MULTILINE)  # found in broken YAML too
-_DATE = re.compile(rb"^date: .*\n", re.MULTILINE)
+_ID = re.compile(rb"""^id: *['"]?([0-9a-fA-F-]{36})""", re.MULTILINE)
 _NAMES_SHOWN = 5
 
 
@@ -45,12 +43,6 @@ def check_destination(path: str | os.PathLike[str]) -> None:
         raise BadInput(f"{path}: {error.strerror}. Give --out another folder.") from error
 
 
-def settle_rules(path: str | os.PathLike[str], rules: Sequence[WrittenRule]) -> list[WrittenRule]:
-    """The rules with the files and dates that `write_pack` will give them, for a report that names those."""
-    placed = _OldPack(Path(path)).place({rule.file: rule.text.encode() for rule in rules})
-    return [replace(rule, file=placed[rule.file][0], text=placed[rule.file][1].decode()) for rule in rules]
-
-
 def write_pack(
     path: str | os.PathLike[str],
     *,
@@ -63,7 +55,7 @@ def write_pack(
     folder = Path(os.path.realpath(path))
     contents = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
     try:
-        update = _Update(_OldPack(folder))
+        update = _Update(OldPack(folder))
         update.add_rules({name: content for name, content in contents.items() if _is_rule(name)})
         pipeline = _pipeline({**update.old.names_in_use(), **source_names})
         for name, content in {**contents, _PIPELINE: pipeline}.items():
@@ -79,16 +71,22 @@ def write_pack(
     return [printable(note) for note in update.notes]
 
 
-class _OldPack:
+class OldPack:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.hashes = _generated(folder / _MANIFEST) if (folder / _MANIFEST).is_file() else {}
         found = (file for name in _RULE_FOLDERS for file in sorted((folder / name).rglob("*")))
         yaml_files = (file for file in found if file.suffix.lower() in (".yml", ".yaml") and file.is_file())
         self.rules = [file.relative_to(folder).as_posix() for file in yaml_files]
-        # Where a person copied a rule and kept its id, their file comes last and wins.
-        self.rules.sort(key=self.is_own)
-        self.by_id = {id: name for name in self.rules for id in _ids(self.read(name) or b"")}
+
+    @cached_property
+    def manifest(self) -> Mapping[str, Any]:
+        return one_mapping(self.folder / _MANIFEST) if (self.folder / _MANIFEST).is_file() else {}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every generated file, rules aside, is still there."""
+        return all(_is_rule(name) or (self.folder / name).is_file() for name in self.hashes)
 
     def read(self, name: str) -> bytes | None:
         file = self.folder / name
@@ -102,37 +100,17 @@ class _OldPack:
         return content is not None and self.hashes.get(name) != _digest(content)
 
     def names_in_use(self) -> dict[str, str]:
-        """The pipeline's entries that a person's rules and filters need, whatever is learned now."""
+        """The pipeline's entries that the pack's rules and filters need, whatever is learned now."""
         if self.read(_PIPELINE) is None or self.is_own(_PIPELINE):
             return {}
-        kept = [*(self.folder / name for name in self.rules if self.is_own(name)), *self.folder.glob("filters/**/*")]
+        kept = [*(self.folder / name for name in self.rules), *self.folder.glob("filters/**/*")]
         text = b"\n".join(file.read_bytes() for file in kept if file.is_file())
         names = pipeline_names(one_mapping(self.folder / _PIPELINE))
         return {plain: source for plain, source in names.items() if plain.encode() in text}
 
-    def place(self, rules: Mapping[str, bytes]) -> dict[str, tuple[str, bytes]]:
-        """For each new rule, its file and its content. One that is here already stays where it is."""
-        known = {name: self.by_id[id] for name, text in rules.items() for id in _ids(text) if id in self.by_id}
-        taken = {_file_name(name) for name in self.rules if self.is_own(name) or name in known.values()}
-        wanted = {_file_name(name) for name in rules if name not in known}
-        placed = {}
-        for name, text in rules.items():
-            if name in known:
-                old = self.read(known[name]) or b""
-                placed[name] = known[name], old if _DATE.sub(b"", old) == _DATE.sub(b"", text) else text
-                continue
-            free = name
-            if _file_name(name) in taken:
-                stem = re.sub(r"(_\d+)?\.yml$", "", name)
-                others = (f"{stem}_{number}.yml" for number in count(1))
-                free = next(other for other in others if _file_name(other) not in taken | wanted)
-            taken.add(_file_name(free))
-            placed[name] = free, text
-        return placed
-
 
 class _Update:
-    def __init__(self, old: _OldPack) -> None:
+    def __init__(self, old: OldPack) -> None:
         self.old = old
         self.changes: dict[str, bytes | None] = {}
         self.hashes: dict[str, str] = {}
@@ -140,18 +118,11 @@ class _Update:
         self.ids: list[str] = []
 
     def add_rules(self, rules: Mapping[str, bytes]) -> None:
+        """No rule is ever removed. A file that a person wrote or edited stays theirs, whatever changes in it."""
         self.ids = sorted(str(id) for content in rules.values() for id in _ids(content))
-        placed = dict(self.old.place(rules).values())
-        for name, content in placed.items():
-            if self.old.is_own(name) and self.old.read(name) != content:
-                self.notes.append(
-                    f"Kept your edited {name} in place of the rule learned again with its id. "
-                    "The figures are for the rule as learned; delete the file to get that."
-                )
-            else:
-                self._generate(name, content)
-        if own := [name for name in self.old.rules if name not in placed and self.old.is_own(name)]:
-            self.notes.append(f"Kept rules that you wrote or edited, which the figures leave out: {_some(own)}.")
+        self.hashes |= {name: self.old.hashes[name] for name in self.old.rules if name in self.old.hashes}
+        for name, content in rules.items():
+            (self._change if self.old.is_own(name) else self._generate)(name, content)
 
     def add_file(self, name: str, content: bytes) -> None:
         old = self.old.read(name)
@@ -180,12 +151,12 @@ class _Update:
 
     def _name(self) -> str:
         """What `deploy` knows the pack by: made from its first rules, and kept when it is learned again."""
-        if (old := self.old.read(_MANIFEST)) and (name := read_documents(old)[0].get("name")):
+        if name := self.old.manifest.get("name"):
             return str(name)
         return f"pack-{hashlib.sha256(repr(self.ids).encode()).hexdigest()[:8]}"
 
     def _other_files(self) -> list[str]:
-        known = {*self.old.hashes, *self.hashes, *self.changes, *_RULE_FOLDERS, _MANIFEST, TECHNIQUES_FILE}
+        known = {*self.old.hashes, *self.hashes, *self.changes, *_RULE_FOLDERS, "filters", _MANIFEST, TECHNIQUES_FILE}
         entries = sorted(self.old.folder.iterdir()) if self.old.folder.is_dir() else []
         return [one.name + "/" * one.is_dir() for one in entries if one.name not in known and one.name[0] != "."]
 
@@ -245,16 +216,11 @@ def _normalised(name: str, content: bytes) -> bytes:
 
 
 def _is_rule(name: str) -> bool:
-    return PurePosixPath(name).parts[0] in _RULE_FOLDERS
+    return PurePosixPath(name).parts[0] in (*_RULE_FOLDERS, "filters")
 
 
 def _ids(text: bytes) -> list[bytes]:
     return [id.lower() for id in _ID.findall(text)]
-
-
-def _file_name(name: str) -> str:
-    """What must differ between rules: sigma-cli ignores the folder, and some disks ignore case."""
-    return PurePosixPath(name).name.lower()
 
 
 def _some(names: Iterable[str]) -> str:

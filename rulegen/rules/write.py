@@ -27,7 +27,7 @@ from rulegen.rules.techniques import Techniques
 from rulegen.rules.words import in_symbols, in_words, traits
 from rulegen.rules.write_detection import ascii_words, detection_section, logic_key
 
-__all__ = ["LearnedCorrelation", "LearnedRule", "WrittenRule", "write_rules"]
+__all__ = ["LearnedCorrelation", "LearnedRule", "Taken", "WrittenRule", "write_rules"]
 
 _ID_NAMESPACE = uuid.UUID("6f1c5d0e-8a43-4b7e-9d52-3e0b7c41a9f6")  # a new one would change every rule's id
 _UNKNOWN_LOGSOURCE = {"category": "application"}
@@ -35,6 +35,12 @@ _LABEL_LENGTH = 60
 _SUFFIX_LENGTH = 56
 _SHORTEST_STEM = 4  # sigma-cli wants file names of 10 characters or more
 _FEW_CASES = 20
+FALSE_POSITIVE_STARTS = _SAME_SHAPE, _OTHER_HOSTS, _REAL_TRAFFIC, _CHANCE = (
+    "Benign events of the same shape",
+    "Other hosts and networks, which may differ in",
+    "Real traffic, on which this rule has not been tested",
+    "Chance resemblance, as the rule rests on few attack cases",
+)
 _SPELLINGS = "ARP C2 DDoS DNS DoS FTP HTTP ICMP IMAP MITM NTP RDP SMB SQL SSH SYN TCP UDP XSS"
 _ACRONYMS = {word.lower(): word for word in _SPELLINGS.split()}
 
@@ -49,6 +55,18 @@ class WrittenRule:
     symbols: str
 
 
+@dataclass(frozen=True)
+class Taken:
+    """What a pack's other files use, in lower case. sigma-cli ignores folders, and some disks ignore case."""
+
+    ids: frozenset[str] = frozenset()
+    titles: frozenset[str] = frozenset()
+    file_names: frozenset[str] = frozenset()
+
+
+NOTHING_TAKEN = Taken()
+
+
 def write_rules(
     rules: Sequence[LearnedRule],
     *,
@@ -57,13 +75,14 @@ def write_rules(
     techniques: Techniques,
     synthetic: bool,
     today: date,
+    taken: Taken = NOTHING_TAKEN,
 ) -> list[WrittenRule]:
     """One for each rule, in the same order."""
     written: list[WrittenRule] = []
-    stems: Counter[str] = Counter()
-    for rule, title in zip(rules, _titles(rules, schema, derived), strict=True):
+    file_names = set(taken.file_names)
+    for rule, title in zip(rules, _titles(rules, schema, derived, taken.titles), strict=True):
         logsource = _logsource(rule, schema)
-        id = _identifier([_logic(rule), logsource], {other.id for other in written})
+        id = _identifier([_logic(rule), logsource], taken.ids | {other.id for other in written})
         technique = techniques.of(rule.attack)
         sentence = _sentence(rule, schema, derived, synthetic)
         head = {"title": title, "id": id, "status": "experimental", "description": sentence, "date": today}
@@ -81,11 +100,11 @@ def write_rules(
             "level": technique.level or "medium",
             "rulegen": _provenance(rule, id, derived),
         }
-        stem = _stem(rule.attack)
-        stems[stem] += 1
-        file = f"{'derived' if _computed(rule.condition, derived) else 'rules'}/{stem}_{stems[stem]}.yml"
+        names = (f"{_stem(rule.attack)}_{number}.yml" for number in count(1))
+        file_names.add(name := next(name for name in names if name not in file_names))
+        file = f"{'derived' if _computed(rule.condition, derived) else 'rules'}/{name}"
         text = "---\n".join(yaml_text(_filled(each)) for each in (*bases, document))
-        written.append(WrittenRule(id, title, file, sentence, text, _symbols(rule)))
+        written.append(WrittenRule(id, title, file, sentence, text, logic_in_symbols(rule)))
     return written
 
 
@@ -112,7 +131,7 @@ def _sentence(rule: LearnedRule, schema: Schema | None, derived: Sequence[Derive
     return f"Detects {what}, as learned from {'synthetic ' * synthetic}{_label(rule)} events. {rule.caveat}".strip()
 
 
-def _symbols(rule: LearnedRule) -> str:
+def logic_in_symbols(rule: LearnedRule) -> str:
     return correlation_in_symbols(rule.correlation) if rule.correlation else in_symbols(rule.condition)
 
 
@@ -173,14 +192,17 @@ def _label(rule: LearnedRule) -> str:
     return shortened(printable(rule.attack.strip()), _LABEL_LENGTH) or "attack"
 
 
-def _titles(rules: Sequence[LearnedRule], schema: Schema | None, derived: Sequence[Derived]) -> list[str]:
+def _titles(
+    rules: Sequence[LearnedRule], schema: Schema | None, derived: Sequence[Derived], taken: frozenset[str]
+) -> list[str]:
     """The class, and as many traits as fit. Where two would agree, they say more."""
-    choices = [_title_choices(rule, _traits(rule, schema, derived)) for rule in rules]
-    uses = Counter(title.lower() for titles in choices for title in set(titles))
+    choices = [title_choices(rule, schema, derived) for rule in rules]
+    uses = Counter(title.lower() for titles in choices for title in set(titles)) + Counter(taken)
     chosen: list[str] = []
     for titles in choices:
         title = next((title for title in titles if uses[title.lower()] == 1), None)
-        chosen.append(title or f"{titles[0]} ({len(chosen) + 1})")
+        numbered = (f"{titles[0]} ({number})" for number in count(len(chosen) + 1))
+        chosen.append(title or next(title for title in numbered if title.lower() not in taken and title not in chosen))
     return chosen
 
 
@@ -190,10 +212,11 @@ def _traits(rule: LearnedRule, schema: Schema | None, derived: Sequence[Derived]
     return traits(rule.condition, schema, derived)
 
 
-def _title_choices(rule: LearnedRule, parts: Sequence[str]) -> list[str]:
+def title_choices(rule: LearnedRule, schema: Schema | None, derived: Sequence[Derived]) -> list[str]:
+    parts = _traits(rule, schema, derived)
     suffixes = [", ".join(parts[:end]) for end in range(1, len(parts) + 1)]
     fitting = max(1, sum(len(suffix) <= _SUFFIX_LENGTH for suffix in suffixes))
-    suffixes = [*suffixes[fitting - 1 :], _symbols(rule)]
+    suffixes = [*suffixes[fitting - 1 :], logic_in_symbols(rule)]
     return [f"{_heading(_label(rule))} - {shortened(suffix, 2 * _SUFFIX_LENGTH)}" for suffix in suffixes]
 
 
@@ -234,14 +257,14 @@ def _false_positives(rule: LearnedRule, schema: Schema | None, synthetic: bool) 
         seen = f"{'under 0.1%' if share < 0.001 else f'{share:.1%}'} of its hits in training were labelled benign"
     else:
         seen = "it hit none in training"
-    notes = [f"Benign events of the same shape ({seen})"]
+    notes = [f"{_SAME_SHAPE} ({seen})"]
     infos = [schema.field(name) for name in fields_of(rule.condition)] if schema else []
     if local := [info.words for info in infos if info and not info.travels]:
-        notes.append(f"Other hosts and networks, which may differ in {listed(local, 'and')}")
+        notes.append(f"{_OTHER_HOSTS} {listed(local, 'and')}")
     if synthetic:
-        notes.append("Real traffic, on which this rule has not been tested")
+        notes.append(_REAL_TRAFFIC)
     elif rule.training_cases < _FEW_CASES:
-        notes.append(f"Chance resemblance, as the rule rests on few attack cases ({rule.training_cases})")
+        notes.append(f"{_CHANCE} ({rule.training_cases})")
     return notes
 
 

@@ -168,7 +168,7 @@ def inseparable():
         (lambda frame: frame[:0], {}, BadInput, "no (rows|events)"),
         (lambda frame: frame, {"max_fpr": 5}, BadInput, "write 0.001"),
         (lambda frame: frame, {"test": inseparable()}, BadInput, "--test data lacks"),
-        (lambda frame: inseparable(), {}, NoRuleFound, "nearest, `size > 100`.*Raise --max-fpr"),
+        (lambda frame: inseparable(), {}, BadInput, "are for zeek-conn.*new folder"),
     ],
 )
 def test_bad_input_leaves_the_pack_alone(learned, flows, change, options, error, message):
@@ -176,6 +176,12 @@ def test_bad_input_leaves_the_pack_alone(learned, flows, change, options, error,
     with pytest.raises(error, match=message):
         learn(change(flows[:2000]), out=learned[1], **{"label": "label", **options})
     assert contents(learned[1]) == before
+
+
+def test_the_nearest_miss_is_shown_where_no_rule_fits(tmp_path):
+    with pytest.raises(NoRuleFound, match=r"nearest, `size > 100`.*Raise --max-fpr"):
+        learn(inseparable(), label="label", out=tmp_path / "pack")
+    assert not (tmp_path / "pack").exists()
 
 
 @pytest.mark.parametrize("seed", range(10))

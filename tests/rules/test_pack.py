@@ -1,6 +1,5 @@
 import errno
 import os
-from datetime import date
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from rulegen.core.conditions import Compare
 from rulegen.core.errors import BadInput
 from rulegen.rules import file_swap
 from rulegen.rules.load import load_rules
-from rulegen.rules.pack import check_destination, settle_rules, write_pack
+from rulegen.rules.pack import check_destination, write_pack
 from rulegen.rules.techniques import load_techniques
 from tests.learned_examples import learned, sigma_check, sigma_convert, written
 
@@ -54,47 +53,23 @@ def test_stock_sigma_cli_converts_through_the_pipeline(source, query, tmp_path):
     assert manifest["generated"].keys() == {name for name, content in contents(pack).items() if content}
 
 
-def test_the_same_rules_on_a_later_day_change_no_file(tmp_path):
-    write(tmp_path, 1, 2)
-    before = contents(tmp_path)
-    assert write(tmp_path, 1, 2, today=date(2030, 1, 1)) == []
-    assert contents(tmp_path) == before
-
-
-def test_a_rule_keeps_its_file_as_others_come_and_go(tmp_path):
-    write(tmp_path, 1, 2, 3)
-    second = (tmp_path / "rules/ddos_2.yml").read_text()
-    settled = settle_rules(tmp_path, rules_above(2, 7, today=date(2030, 1, 1)))
-    write(tmp_path, 2, 7, today=date(2030, 1, 1))
-    assert (tmp_path / "rules/ddos_2.yml").read_text() == second
-    assert bounds_in(tmp_path) == [2, 7]
-    assert all((tmp_path / rule.file).read_text() == rule.text for rule in settled)
-
-
 def test_what_people_wrote_outlives_every_run(tmp_path):
     write(tmp_path, 1, 2)
-    edit(tmp_path / "rules/ddos_1.yml", "level: medium", "level: high")
     edit(tmp_path / "rules/ddos_2.yml", "|gt: 2", "|gt: 20")
     edit(tmp_path / "techniques.yml", "attack.t1498]", "attack.t1499]  # ours")
     edit(tmp_path / "pipeline.yml", "Flow Bytes/s", "rate")
     for name in ("filters/notes.txt", "NOTES.md", ".git/HEAD", "rules/README.md"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("mine")
-    theirs = {name: content for name, content in contents(tmp_path).items() if name not in ("pack.yml", "model.npz")}
+    changing = ("pack.yml", "model.npz", "rules/ddos_1.yml")
+    theirs = {name: content for name, content in contents(tmp_path).items() if name not in changing}
     for _ in range(2):
-        notes = " ".join(write(tmp_path, 5, 1))
+        notes = " ".join(write(tmp_path, 5))
         assert contents(tmp_path).items() >= theirs.items()
-        assert bounds_in(tmp_path) == [1, 5, 20]
-        assert all(name in notes for name in ("ddos_1.yml", "ddos_2.yml", "pipeline.yml", "filters/", "NOTES.md"))
-    assert "attack.t1499" in (tmp_path / "rules/ddos_3.yml").read_text()
+        assert bounds_in(tmp_path) == [5, 20]
+        assert all(name in notes for name in ("pipeline.yml", "NOTES.md"))
+    assert "attack.t1499" in (tmp_path / "rules/ddos_1.yml").read_text()
     assert sigma_check(tmp_path / "rules").exit_code == 0
-
-
-def test_a_renamed_and_edited_rule_is_not_written_twice(tmp_path):
-    write(tmp_path, 1)
-    edit((tmp_path / "rules/ddos_1.yml").rename(tmp_path / "rules/our_flood.yml"), "medium", "low")
-    write(tmp_path, 1)
-    assert os.listdir(tmp_path / "rules") == ["our_flood.yml"]
 
 
 def test_an_edited_file_that_must_change_is_set_aside(tmp_path):
@@ -156,7 +131,7 @@ def test_a_failure_at_any_step_changes_nothing(exists, function, error, seen, tm
             except seen:
                 assert contents(tmp_path) == before
     assert call > 3
-    assert bounds_in(tmp_path / "pack") == [4, 5]
+    assert bounds_in(tmp_path / "pack") == [3] * exists + [4, 5]
 
 
 def test_the_next_run_restores_a_pack_after_a_crash(tmp_path, monkeypatch):
@@ -213,11 +188,8 @@ def test_a_pack_keeps_its_name_when_it_is_learned_again(tmp_path):
     assert name(tmp_path / "one") == first != name(tmp_path / "other")
 
 
-@pytest.mark.parametrize("kept", [True, False])
-def test_a_kept_rule_keeps_its_field_in_the_pipeline(kept, tmp_path):
+def test_a_kept_rule_keeps_its_field_in_the_pipeline(tmp_path):
     write(tmp_path, 1)
-    if kept:
-        edit(tmp_path / "rules/ddos_1.yml", "experimental", "stable")
     for _ in range(2):
         write_pack(tmp_path, manifest={"schema": None}, source_names={"a": "a"}, files={})
-    assert ("Flow Bytes/s" in (tmp_path / "pipeline.yml").read_text()) == kept
+    assert "Flow Bytes/s" in (tmp_path / "pipeline.yml").read_text()

@@ -1,10 +1,9 @@
 from dataclasses import replace
-from datetime import date
 
 import pytest
 
 from rulegen.core.conditions import And, Exists, OneOf, any_of
-from rulegen.rules.load import load_rules, parse_rules
+from rulegen.rules.load import parse_rules
 from rulegen.rules.pack import write_pack
 from rulegen.rules.write import LearnedCorrelation
 from tests.learned_examples import learned, sigma_check, sigma_convert, written
@@ -61,14 +60,3 @@ def test_the_id_follows_the_logic():
     assert rules_of(CHAIN)[0].id == rules_of(replace(CHAIN, bases=CHAIN.bases[::-1]))[0].id
     others = [replace(SCAN, seconds=60), replace(SCAN, field="x"), replace(SCAN, group_by=("x",)), *ALL]
     assert len({rules_of(each)[0].id for each in others}) == len(others)
-
-
-def test_the_pack_keeps_dates_and_edits(tmp_path):
-    write(tmp_path, SCAN, CHAIN)
-    scan, chain = sorted((tmp_path / "rules").iterdir())
-    scan.write_text(scan.read_text().replace("gt: 40", "gt: 90"))
-    before = scan.read_text(), chain.read_text()
-    (note,) = write(tmp_path, FLOOD, CHAIN, SCAN, today=date(2030, 1, 1))
-    assert "Kept your edited rules/scan_1.yml" in note
-    assert (scan.read_text(), chain.read_text()) == before
-    assert len(load_rules(tmp_path).rules) == 3

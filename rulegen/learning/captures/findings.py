@@ -13,17 +13,20 @@ from rulegen.learning.captures.leads import Lead
 from rulegen.learning.captures.reading import Captures
 from rulegen.learning.captures.scene import Scene
 from rulegen.report.document import CaptureFindings, Event, LeadFindings, Shortlist
+from rulegen.rules.counts import rule_hits
+from rulegen.rules.rule import RuleSet
 from rulegen.rules.write import WrittenRule
 
 SAMPLE_EVENTS, SAMPLE_FIELDS, LONGEST_VALUE = 3, 8, 600
 
 
-def shortlist_findings(scene: Scene, leads: Sequence[Lead], written: Sequence[WrittenRule], rules: int) -> Shortlist:
-    """The first `rules` of the leads are the pack's."""
+def shortlist_findings(
+    scene: Scene, leads: Sequence[Lead], written: Sequence[WrittenRule], in_pack: Sequence[bool], rules: RuleSet
+) -> Shortlist:
     captures = scene.captures
     attack, files = captures.is_attack, captures.file_of_row
     hits = evaluate_all([lead.condition for lead in leads], captures.table)
-    any_rule = np.logical_or.reduce(hits[:rules])
+    any_rule = np.logical_or.reduce(rule_hits(rules, captures.table))
 
     def count(rows: np.ndarray, file: int) -> int:
         return int(np.count_nonzero(rows & (files == file)))
@@ -45,7 +48,7 @@ def shortlist_findings(scene: Scene, leads: Sequence[Lead], written: Sequence[Wr
                 symbols=rule.symbols,
                 sentence=rule.sentence,
                 yaml=rule.text,
-                in_pack=place < rules,
+                in_pack=in_pack[place],
                 captures=[captures.names[file] for file in np.unique(files[hit & attack]).tolist()],
                 hits=int(np.count_nonzero(hit & attack)),
                 baseline_hits=int(np.count_nonzero(hit & ~attack)),

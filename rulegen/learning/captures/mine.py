@@ -23,6 +23,7 @@ from rulegen.learning.dataset import Dataset, sample_rows
 from rulegen.learning.learned_rules import changes
 from rulegen.learning.mine import Mined, Trial
 from rulegen.learning.parts import EventPart
+from rulegen.learning.relearning.seen import Seen
 from rulegen.learning.settings import SEARCH
 from rulegen.learning.views import FieldView
 from rulegen.mining.candidates import Candidate, Levels, as_condition
@@ -32,6 +33,7 @@ from rulegen.mining.selection.preferences import Preferences
 from rulegen.mining.selection.problem import Limits, Problem
 from rulegen.mining.selection.selector import SelectedRule, Selection, select_as_proposed
 from rulegen.report.figures import counted
+from rulegen.rules.rule import Rule
 from rulegen.rules.words import in_symbols
 from rulegen.rules.write import LearnedRule
 
@@ -46,7 +48,8 @@ class MinedCaptures:
     leads: list[Lead]  # the shortlist, which starts with the selected rules
 
 
-def mine_captures(scene: Scene, progress: Progress) -> MinedCaptures:
+def mine_captures(scene: Scene, others: Sequence[Rule], progress: Progress) -> MinedCaptures:
+    """`others` are rules that will be measured on the same dataset."""
     settings, support = scene.settings, scene.support
     leads = find_leads(scene, progress)
     progress("Selecting rules", None)
@@ -61,7 +64,7 @@ def mine_captures(scene: Scene, progress: Progress) -> MinedCaptures:
         raise NoRuleFound(_why_none(scene, shortlist(leads, [], support), support))
 
     known = {lead.condition: lead for cover in (*covers.values(), offered) for lead in cover}
-    dataset = _dataset(scene, list(known.values()))
+    dataset = _dataset(scene, list(known.values()), others)
     problem = _problem(dataset, scene)
     places = {condition: place for place, condition in enumerate(known)}
 
@@ -82,7 +85,7 @@ def mine_captures(scene: Scene, progress: Progress) -> MinedCaptures:
     forest = train_forest(dataset.training, settings.seed)
     inputs = MethodInput(dataset.training, forest, settings.seed)
     chosen = [list(known.values())[rule.tests[0].feature] for rule in selection.rules]
-    mined = Mined(selection, inputs, forest.threshold(settings.max_fpr), trials, [])
+    mined = Mined(selection, inputs, forest.threshold(settings.max_fpr), trials, [], settings.max_fpr)
     return MinedCaptures(dataset, mined, shortlist(leads, chosen, support))
 
 
@@ -103,7 +106,7 @@ def as_learned(lead: Lead) -> LearnedRule:
     )
 
 
-def _dataset(scene: Scene, leads: list[Lead]) -> Dataset:
+def _dataset(scene: Scene, leads: list[Lead], others: Sequence[Rule]) -> Dataset:
     """Each lead is an item. A capture takes part with its first event, and with those that some lead hits."""
     captures, plain = scene.captures, plain_names(scene.captures.table.columns)
     features = tuple(Feature(in_symbols(lead.condition), "item", (0, 1), lead.size, lead.condition) for lead in leads)
@@ -112,8 +115,10 @@ def _dataset(scene: Scene, leads: list[Lead]) -> Dataset:
     used = dict.fromkeys(field for lead in leads for field in fields_of(lead.condition))
     sources = {plain[name]: name for name in plain if plain[name] in used}
     # Captures last minutes and lie months apart, so their times give no rates per day.
-    whole = EventPart(captures.events.arrow.select(list(sources.values())), cases, None, None)
-    taking_part = ~attack | np.logical_or.reduce(evaluate_all([lead.condition for lead in leads], captures.table))
+    wanted = {*sources.values(), *(field for rule in others for field in rule.fields)}
+    whole = EventPart(captures.events.arrow.select([name for name in plain if name in wanted]), cases, None, None)
+    conditions = [*(lead.condition for lead in leads), *(rule.condition for rule in others)]
+    taking_part = ~attack | np.logical_or.reduce(evaluate_all(conditions, captures.table))
     taking_part[first_rows(files, len(captures.names))] = True
     train = whole.take(np.flatnonzero(taking_part & captures.is_training))
     rows, sampled = sample_rows(train.cases, len(features), scene.settings.seed)
@@ -135,6 +140,9 @@ def _dataset(scene: Scene, leads: list[Lead]) -> Dataset:
         unlabelled_rows=0,
         background=None,
         notes=_notes(captures.notes, [name for name in left_out if plain[name] not in used]),
+        fingerprints=(*captures.fingerprints, str(captures.attacks)),
+        seen=Seen(()),
+        existing=None,
     )
 
 

@@ -28,6 +28,7 @@ class Captures:
     events: Events
     schema: Schema | None
     names: list[str]  # of the files, attack captures first
+    fingerprints: list[str]
     attacks: int  # how many of them are attack captures
     file_of_row: np.ndarray
     times: np.ndarray  # NaN where unknown
@@ -46,6 +47,10 @@ class Captures:
     @property
     def is_training(self) -> np.ndarray:
         return ~self.held_out[self.file_of_row]
+
+    @property
+    def file_keys(self) -> np.ndarray:
+        return np.array([int(fingerprint[:8], 16) for fingerprint in self.fingerprints], dtype=np.uint32)
 
     @property
     def training_attacks(self) -> int:
@@ -95,6 +100,7 @@ def read_captures(attack: Data, baseline: Data, options: ReadOptions, seed: int,
         events=replace(read_events([file.events.arrow for file in files]), sources=names),
         schema=schema,
         names=names,
+        fingerprints=[file.events.fingerprint for file in files],
         attacks=len(sides["attack"]),
         file_of_row=np.repeat(np.arange(len(files)), [file.events.table.rows for file in files]),
         times=np.concatenate([_times(file.events.table, schema, options) for file in files]),

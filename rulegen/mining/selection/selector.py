@@ -41,6 +41,7 @@ class Selection:
     rules: list[SelectedRule]
     why_low: dict[int, str]  # for classes under half caught in training
     cross_validated_fpr: float | None = None
+    false_cost: float = 1.0  # in misses: what kept the budget
 
 
 class Selector:
@@ -85,7 +86,7 @@ class Selector:
         rules = _finished(problem, caution, found.rules)
         rules += [in_reading_order(problem, rule) for rule in backups(problem, rules)]
         progress(STAGE, 1.0)
-        return Selection(_named(problem, rules), why_low, self.calibration.fpr)
+        return Selection(_named(problem, rules), why_low, self.calibration.fpr, caution.false_cost)
 
     def smaller_sets(self, selection: Selection) -> list[list[tuple[Test, ...]]]:
         """The selection cut down step by step, to show what each further condition buys."""

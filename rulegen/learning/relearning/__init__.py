@@ -1,0 +1,1 @@
+"""Learning into a pack that has rules already."""

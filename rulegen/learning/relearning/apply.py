@@ -1,0 +1,76 @@
+"""A decision as changes to the pack's files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from rulegen.learning.dataset import Dataset
+from rulegen.learning.relearning.decide import Decision
+from rulegen.learning.relearning.standing import Incumbent, Standing
+from rulegen.learning.run import Run
+from rulegen.rules import revise
+from rulegen.rules.learned import LearnedRule
+from rulegen.rules.sigma_yaml import read_documents
+from rulegen.rules.write import WrittenRule, title_choices
+
+
+@dataclass(frozen=True)
+class Applied:
+    texts: dict[str, str]  # every rule and filter file of the pack
+    added: dict[int, WrittenRule]  # by place among the fresh rules
+    notes: list[str]
+
+
+def apply(decision: Decision, standing: Standing, fresh: Sequence[LearnedRule], dataset: Dataset, run: Run) -> Applied:
+    texts, notes, today = dict(standing.texts), [], date.today()
+    for one in standing.incumbents:
+        if one.author == "learned" and one not in decision.retired and not standing.old.is_own(one.file):
+            texts[one.file] = revise.with_technique(texts[one.file], run.techniques)
+    for one, reason in decision.retired.items():
+        texts[one.file] = revise.retired(texts[one.file], reason, today)
+    taken = standing.taken
+    for one, learned in decision.revised.items():
+        assert one.learned is not None
+        others = replace(taken, titles=taken.titles - {one.rule.title.lower()})
+        (was,), (new,) = (run.written([rule], dataset, others) for rule in (one.learned, learned))
+        titles = [*title_choices(one.learned, dataset.schema, dataset.derived)]
+        titles += [one.rule.title] * (not standing.old.is_own(one.file))
+        texts[one.file] = revise.revised(texts[one.file], was.text, new.text, learned, titles, today)
+        taken = replace(taken, titles=taken.titles | {new.title.lower()})
+        document = read_documents(texts[one.file])[-1]
+        if document["title"] != new.title or new.sentence.partition(", as learned")[0] not in str(
+            document.get("description")
+        ):
+            notes.append(f"{one.file} keeps your wording. Check that it still fits the logic.")
+    added = dict(zip(decision.added, run.written([fresh[at] for at in decision.added], dataset, taken), strict=True))
+    for at, rule in added.items():
+        replaced = decision.added[at]
+        texts[rule.file] = revise.succeeding(rule.text, [old.rule.id for old in replaced]) if replaced else rule.text
+    for one in decision.retired:
+        successors = [added[at] for at, replaced in decision.added.items() if one in replaced]
+        notes += _carry_filters(texts, standing, one, successors)
+        if successors and standing.old.is_own(one.file):
+            notes.append(f"What you wrote in {one.file} stays there. Copy what applies to {_files(successors)}.")
+    return Applied(texts, added, notes)
+
+
+def _carry_filters(
+    texts: dict[str, str], standing: Standing, old: Incumbent, successors: Sequence[WrittenRule]
+) -> list[str]:
+    """A filter on a correlation is one on its base rules."""
+    names = {str(one[key]).lower() for one in standing.documents[old.file] for key in ("id", "name") if key in one}
+    ids = [one["id"] for rule in successors for one in read_documents(rule.text) if "detection" in one]
+    notes = []
+    for name in standing.filters:
+        if not standing.names_any(name, names):
+            continue
+        if successors:
+            texts[name] = revise.extended_filters(texts[name], names, ids)
+            notes.append(f"{name} was for {old.file}, and is now for {_files(successors)} too.")
+        else:
+            notes.append(f"{name} was for {old.file}, which is retired with no successor.")
+    return notes
+
+
+def _files(rules: Sequence[WrittenRule]) -> str:
+    return " and ".join(rule.file for rule in rules)

@@ -1,0 +1,66 @@
+"""The pack before and after, on the same test rows."""
+
+from collections.abc import Iterator
+
+from rulegen.learning.bound_rules import BoundRules
+from rulegen.learning.lineup import BASIS, Lineup
+from rulegen.learning.measure import Measured
+from rulegen.learning.relearning.standing import Incumbent, Standing
+from rulegen.learning.settings import Settings
+from rulegen.report.document import Action, Changes, ClassGain, RuleChange, RuleState
+from rulegen.rules.confusion import Confusion
+from rulegen.rules.load import RuleSet
+from rulegen.rules.write import logic_in_symbols
+
+
+def changes_in(standing: Standing, lineup: Lineup, after: Measured, afresh: Confusion, settings: Settings) -> Changes:
+    dataset, incumbents = after.dataset, standing.incumbents
+    bound = BoundRules.of(
+        [one.rule for one in incumbents], dataset.events.arrow, dataset.train.events.times is not None
+    )
+    before = Measured(dataset, RuleSet(bound.rules))
+    old, new = before.test.tally, after.test.tally
+    return Changes(
+        is_repeat=lineup.basis == standing.old.manifest.get(BASIS) and not lineup.files,
+        before=Confusion.of_classes(old.caught, old.cases),
+        conditions_before=sum(one.size for one in incumbents),
+        afresh=afresh,
+        classes=[
+            ClassGain(name, float(new.cases[at]), float(old.caught[at]), float(new.caught[at]))
+            for at, name in enumerate(after.test.names)
+            if at and new.cases[at]
+        ],
+        rules=list(_rule_changes(standing, lineup, before, after)),
+        settings={
+            name: (standing.settings[name], value)
+            for name, value in settings.as_dict().items()
+            if standing.settings.get(name, value) != value
+        },
+        notes=lineup.notes,
+    )
+
+
+def _rule_changes(standing: Standing, lineup: Lineup, before: Measured, after: Measured) -> Iterator[RuleChange]:
+    decision = lineup.decision
+    now = {
+        (one.written.file, one.written.id): _state(one.written.title, one.written.symbols, after, at)
+        for at, one in enumerate(lineup.members)
+    }
+    for at, one in enumerate(standing.incumbents):
+        action: Action = "retired" if one in decision.retired else "revised" if one in decision.revised else "kept"
+        was, state = _state(one.rule.title, _symbols(one), before, at), now.pop((one.file, one.rule.id), None)
+        yield RuleChange(one.rule.id, one.file, action, one.author, was, state, decision.retired.get(one), [])
+    for rule in lineup.rules.rules:
+        if state := now.get((rule.path, rule.id)):
+            replaced = [entry["id"] for entry in rule.document.get("related", ())]
+            yield RuleChange(rule.id, rule.path, "added", "learned", None, state, None, replaced)
+
+
+def _state(title: str, symbols: str, measured: Measured, index: int) -> RuleState:
+    test = measured.test.of_rule(index)
+    assert test is not None
+    return RuleState(title, symbols, test)
+
+
+def _symbols(incumbent: Incumbent) -> str:
+    return logic_in_symbols(incumbent.learned) if incumbent.learned else incumbent.rule.title

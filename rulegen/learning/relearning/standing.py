@@ -1,0 +1,162 @@
+"""A pack's rules as people left them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rulegen.core.conditions import size_of
+from rulegen.core.errors import BadInput
+from rulegen.core.schemas import Schema
+from rulegen.learning.bound_rules import BoundRules
+from rulegen.learning.relearning.seen import Seen
+from rulegen.report.document import Author
+from rulegen.rules.example_checks import without_filters
+from rulegen.rules.filters import named_rules
+from rulegen.rules.learned import LearnedRule, rule_size
+from rulegen.rules.load import RuleSet, load_rules
+from rulegen.rules.pack import OldPack
+from rulegen.rules.plain_yaml import yaml_text
+from rulegen.rules.revise import as_learned, provenance
+from rulegen.rules.rule import Rule
+from rulegen.rules.rule_files import PackFacts, RuleText, read_rule_files
+from rulegen.rules.sigma_yaml import read_documents
+from rulegen.rules.write import Taken, logic_checksum
+
+CLASSES = "classes"  # in pack.yml: those that the pack has been learned on
+
+
+@dataclass(frozen=True, eq=False)
+class Incumbent:
+    rule: Rule  # with its filters
+    learned: LearnedRule | None  # None for logic that no learned rule has
+    author: Author
+
+    @property
+    def file(self) -> str:
+        return self.rule.path
+
+    @property
+    def size(self) -> int:
+        return rule_size(self.learned) if self.learned else size_of(without_filters(self.rule).condition)
+
+
+class Standing:
+    """Making one reads the pack, so that a broken file is refused before the time to learn is spent."""
+
+    def __init__(self, folder: Path) -> None:
+        self.old = OldPack(folder)
+        files = list(read_rule_files([folder]))
+        self.facts = files[0].pack if files else PackFacts()
+        self.texts: dict[str, str] = {}
+        self.documents: dict[str, list[Any]] = {}
+        for file in files:
+            name = Path(file.origin).relative_to(folder).as_posix()
+            try:
+                self.texts[name] = (self.old.read(name) or b"").decode()
+                self.documents[name] = [one for one in read_documents(self.texts[name]) if isinstance(one, Mapping)]
+            except UnicodeDecodeError as error:
+                raise BadInput(f"{file.origin} is not in UTF-8, so it cannot be kept up. Save it as UTF-8.") from error
+            except BadInput as error:
+                raise BadInput(f"{file.origin}: {error} Mend the file, so that its rule is not lost.") from error
+        self.incumbents = [self._incumbent(rule) for rule in self.loaded(self.texts).rules]
+
+    @classmethod
+    def at(cls, folder: Path | None) -> "Standing | None":
+        return cls(folder) if folder and (folder / "pack.yml").is_file() else None
+
+    def loaded(self, texts: Mapping[str, str], facts: PackFacts | None = None) -> RuleSet:
+        """The rules in use among these files of the pack."""
+        bodies = (body for text in texts.values() for body in read_documents(text) if isinstance(body, Mapping))
+        if not any({"detection", "correlation"} & set(body) and not _is_deprecated(body) for body in bodies):
+            return RuleSet([])
+        files = [RuleText(name, text, facts or self.facts, named=False) for name, text in texts.items()]
+        return load_rules([], adding=files, skip_unsupported=True)
+
+    @cached_property
+    def filters(self) -> dict[str, str]:
+        """Each file's filters, without any rule that shares the file."""
+        found = {name: [one for one in own if "filter" in one] for name, own in self.documents.items()}
+        return {name: _text_of(own) for name, own in found.items() if own}
+
+    def rejected(self) -> list[Rule]:
+        """The rules that a person deprecated, which must not be learned back in."""
+        texts = {
+            name: _text_of({**one, "status": "experimental"} for one in own)
+            for name, own in self.documents.items()
+            if own and _is_deprecated(own[-1]) and "method" in (facts := provenance(own[-1])) and "retired" not in facts
+        }
+        return self.loaded(texts).rules
+
+    def names_any(self, file: str, names: set[str]) -> bool:
+        """Whether a filter in the file is for one of these ids or names."""
+        return any((named_rules(one) or set()) & names for one in self.documents[file] if "filter" in one)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        settings = self.old.manifest.get("settings")
+        return settings if isinstance(settings, Mapping) else {}
+
+    @property
+    def classes(self) -> set[str]:
+        names = self.old.manifest.get(CLASSES)
+        return set(map(str, names)) if isinstance(names, list) else set()
+
+    @property
+    def learned_rules(self) -> list[Rule]:
+        return [one.rule for one in self.incumbents if one.author != "hand-written"]
+
+    @cached_property
+    def seen(self) -> Seen | None:
+        return Seen.of(self.old) if self.learned_rules else None
+
+    @property
+    def taken(self) -> Taken:
+        documents = [one for own in self.documents.values() for one in own]
+        ids, titles = (frozenset(str(one.get(key)).lower() for one in documents) for key in ("id", "title"))
+        return Taken(ids, titles, frozenset(Path(name).name.lower() for name in (*self.texts, *self.old.rules)))
+
+    @property
+    def shared_logsource(self) -> dict[str, str] | None:
+        """People name the logsource where the schema is unknown, and filters apply only to rules that have theirs."""
+        sources = {tuple(rule.logsource.items()) for rule in self.learned_rules}
+        return dict(sources.pop()) if len(sources) == 1 else None
+
+    def check_fits(self, schema: Schema | None, events: pa.Table) -> None:
+        """A pack is for one kind of log."""
+        rules = [without_filters(rule) for rule in self.learned_rules]
+        if not rules:
+            return
+        if schema and self.facts.schema:
+            fits = schema.name == self.facts.schema
+        else:
+            fits = not all(BoundRules.of(rules, events, has_times=True).missing)
+        if not fits:
+            raise BadInput(
+                f"The rules in {self.old.folder} are for {self.facts.schema or 'other fields'}, and cannot be "
+                f"judged on {schema.title if schema else 'these'} events. Give --out a new folder."
+            )
+
+    def _incumbent(self, rule: Rule) -> Incumbent:
+        facts, learned = provenance(rule.document), as_learned(rule)
+        has_own_file = self.documents[rule.path] == [
+            *(part.document for part in rule.parts if rule.correlation),
+            rule.document,
+        ]
+        if "method" not in facts or not has_own_file:
+            return Incumbent(rule, learned, "hand-written")
+        is_intact = learned and (
+            facts.get("checksum") == logic_checksum(learned, rule.id) or not self.old.is_own(rule.path)
+        )
+        return Incumbent(rule, learned, "learned" if is_intact else "edited")
+
+
+def _is_deprecated(document: Mapping[str, Any]) -> bool:
+    return str(document.get("status")).lower() == "deprecated"
+
+
+def _text_of(documents: Iterable[Mapping[str, Any]]) -> str:
+    return "---\n".join(map(yaml_text, documents))
