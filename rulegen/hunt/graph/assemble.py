@@ -7,27 +7,24 @@ import numpy as np
 from rulegen.hunt.graph.clocks import on_one_clock
 from rulegen.hunt.graph.collector import Collector, Log
 from rulegen.hunt.graph.graph import Account, Edges, Events, Index, Nodes, ProvenanceGraph
-from rulegen.hunt.graph.identity import SLACK_SECONDS, settle, starts_in
+from rulegen.hunt.graph.identity import settle, starts_in
+from rulegen.hunt.graph.repeats import doubled, overruled, read_twice
 from rulegen.hunt.graph.texts import Texts
 from rulegen.hunt.graph.vocabulary import Action
 
-_WATCHING_SECONDS = 60.0
 _DRIFTING = (Action.CONNECT, Action.ACCEPT, Action.DNS)
 
 
 def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
     rows = collector.rows()
     notes = account.notes + _set_clocks(collector, rows)
+    repeated = read_twice(rows, _by_host(collector, rows))
+    rows = _without(rows, repeated, collector, "events that were read twice")
     settle(rows, collector.mentions)
     rows = rows[(rows["action"] != Action.STOP) | (rows["log"] > Log.SECURITY)]  # an end only tells lives apart
-    doubled = _doubled(rows)
-    collector.skipped["Security events that another event repeats"] += int(
-        (doubled & (rows["action"] != Action.EXECUTE)).sum()
-    )
-    rows = rows[~doubled]
-    overruled = _overruled(rows, _by_host(collector, rows))
-    collector.skipped["Security events on process access, which Sysmon was logging"] += int(overruled.sum())
-    rows = rows[~overruled]
+    rows = _without(rows, doubled(rows), collector, "Security events that another event repeats")
+    unwanted = overruled(rows, _by_host(collector, rows))
+    rows = _without(rows, unwanted, collector, "Security events on process access, which Sysmon was logging")
     rows = rows[np.argsort(rows["time"], kind="stable")]
     used, ends = np.unique(np.concatenate([rows["actor"], rows["target"]]), return_inverse=True)
     start, starting = np.full(len(used), np.nan), starts_in(rows)
@@ -46,6 +43,13 @@ def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
     )
 
 
+def _without(rows: np.ndarray, dropped: np.ndarray, collector: Collector, reason: str) -> np.ndarray:
+    if not dropped.any():
+        return rows
+    collector.skipped[reason] += len(np.unique(rows["file"][dropped].astype(np.int64) << 40 | rows["line"][dropped]))
+    return rows[~dropped]
+
+
 def _by_host(collector: Collector, rows: np.ndarray) -> list[np.ndarray]:
     hosts: dict[str, int] = {}
     host_of = np.array([hosts.setdefault(mention.host, len(hosts)) for mention in collector.mentions], np.int32)
@@ -61,42 +65,3 @@ def _set_clocks(collector: Collector, rows: np.ndarray) -> list[str]:
     notes = [f"{moved:,} network or Security events were minutes or more off Sysmon's clock, and were set to it"]
     untimed = int(np.isnan(rows["time"]).sum())
     return notes * bool(moved) + [f"{untimed:,} edges have no time, so their order is unknown"] * bool(untimed)
-
-
-def _doubled(rows: np.ndarray) -> np.ndarray:
-    """Security's edges that Sysmon has too, and its uses of a process handle that it logged the opening of."""
-    doubled = np.zeros(len(rows), bool)
-    security = rows["log"] == Log.SECURITY
-    if not security.any():
-        return doubled
-    order = np.lexsort((rows["time"], rows["action"], rows["target"], rows["actor"]))
-    ordered, security = rows[order], security[order]
-    same = np.logical_and.reduce([ordered[name][1:] == ordered[name][:-1] for name in ("actor", "target", "action")])
-    group = np.concatenate([[0], np.cumsum(~same)])
-    twins = np.flatnonzero(~security)
-    if len(twins):
-        after = np.searchsorted(twins, np.arange(len(rows)))
-        for nearest in (twins[np.maximum(after - 1, 0)], twins[np.minimum(after, len(twins) - 1)]):
-            close = ~(np.abs(ordered["time"][nearest] - ordered["time"]) > SLACK_SECONDS)
-            doubled |= security & (group[nearest] == group) & (close | (ordered["action"] <= Action.EXECUTE))
-    follows = same & (ordered["code"][1:] != ordered["code"][:-1]) & (np.diff(ordered["time"]) <= SLACK_SECONDS)
-    within = ordered["mask"][1:] & ~ordered["mask"][:-1] == 0
-    doubled[1:] |= follows & within & security[1:] & (ordered["action"][1:] == Action.ACCESS)
-    doubled[order] = doubled.copy()
-    return doubled
-
-
-def _overruled(rows: np.ndarray, by_host: list[np.ndarray]) -> np.ndarray:
-    """Security's process accesses while Sysmon logs them too.
-
-    Security sees only those of LSASS, so a program that Sysmon was told to ignore would seem to single it out.
-    """
-    overruled = np.zeros(len(rows), bool)
-    for own in by_host:
-        own = own[rows["action"][own] == Action.ACCESS]
-        watched = np.sort(rows["time"][own[rows["log"][own] == Log.SYSMON]])
-        audited = own[rows["log"][own] == Log.SECURITY]
-        times = rows["time"][audited]
-        before, at, after = (np.searchsorted(watched, times + side * _WATCHING_SECONDS) for side in (-1, 0, 1))
-        overruled[audited] = (before < at) & (at < after)
-    return overruled

@@ -3,22 +3,23 @@
 import ipaddress
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
-from rulegen.core.errors import BadInput
 from rulegen.hunt.graph.collector import socket_name
 from rulegen.hunt.graph.fields import Fields, number, text
 
-_HEAD = re.compile(r"(?:\bnode=(\S+) )?\btype=(\w+) (?:msg=)?audit\(([^()]{1,60}):(\d{1,18})\) ?:")
+_HEAD = re.compile(r"(?:\bnode=(\S{1,255}) )?\btype=(\w+) (?:msg=)?audit\(([^()]{1,60}):(\d{1,18})\) ?:")
+_NODE = re.compile(r" node=(\S+)")
+_SYSLOG = re.compile(r"(?:\w{3} +\d\d? [\d:]{8}|\d{4}-\S{15,35}) (\S{1,255}) \S{1,80}: ")
 _EPOCH = re.compile(r"\d{1,12}\.\d+")
 _PAIR = re.compile(r"""(?<![^\s\x1d])([\w\[\]-]+)=("[^"]*"|\[(?:"(?:[^"\\]|\\.)*+",?)*+\]|[^\s\x1d]*)""")
-_AUOMS_COMMAND = re.compile(r' cmdline="(.*)"(?: redactors=|$)')  # it leaves the quotes inside as they are
 _ARGUMENT = re.compile(r"a(\d{1,9})(?:\[(\d{1,9})\])?")
 _HEX = re.compile(r"(?:[0-9A-F]{2})+")
 _RECORDS = ("SYSCALL", "EXECVE", "CWD", "PATH", "SOCKADDR", "FD_PAIR", "PROCTITLE", "AUOMS_EXECVE", "AUOMS_SYSCALL")
 _IN_PROGRESS = ("-115", "EINPROGRESS")
+_BORDER_EVENTS = 4
 _OPEN_EVENTS = 1000  # records of different events interleave, but only among neighbours
 
 _NUMBERS = {
@@ -64,6 +65,19 @@ class Call:
     descriptors: tuple[int, ...] = ()  # the two ends of a new pipe
 
 
+@dataclass(slots=True)
+class _Parts:
+    call: Call
+    words: dict[tuple[int, int], str] = field(default_factory=dict)  # by argument, and by part of it
+    paths: dict[int, tuple[str, str]] = field(default_factory=dict)
+
+    def whole(self) -> Call:
+        call, words = self.call, [" " * (part == 0) + self.words[place, part] for place, part in sorted(self.words)]
+        call.command_line = "".join(words)[1:] or call.command_line
+        call.paths += tuple(self.paths[item] for item in sorted(self.paths))
+        return call
+
+
 def beat_call(fields: Fields, host: str, file: int, line: int) -> Call:
     get = fields.get
     call = Call(host, file, line, number(get("record")), get("logged"), text(get("syscall")))
@@ -85,41 +99,55 @@ def beat_call(fields: Fields, host: str, file: int, line: int) -> Call:
 class AuditLines:
     """Gathers the records of each event, which share a time and a serial number."""
 
-    def __init__(self) -> None:
-        self._open: dict[tuple[str, str, str], tuple[Call, dict[tuple[int, int], str]]] = {}
+    def __init__(self, skipped: Counter[str]) -> None:
+        self._skipped = skipped
+        self._open: dict[tuple[str, str, str], _Parts] = {}
+        self._borders: dict[tuple[str, str, str], _Parts] = {}  # a log is rotated in the middle of an event
+        self._begun = 0  # in this file
 
-    def add(self, message: str, host: str, file: int, line: int, file_name: str) -> int | None:
-        """How many events the message begins; None if it is not auditd's."""
-        begun = None
-        for record in message.split("\n"):
-            if (head := _HEAD.search(record)) is None:
-                continue
+    def add(self, message: str, host: str, file: int, line: int) -> int:
+        """Returns how many events the message begins."""
+        heads = [(record, head) for record in message.split("\n") if (head := _HEAD.search(record))]
+        if not heads or not all(_EPOCH.fullmatch(head[3]) for _, head in heads):
+            rewritten = "audit records that ausearch -i rewrote, which ausearch --raw would keep readable"
+            self._skipped[rewritten if heads else "events of no known log"] += 1
+            return 1
+        before = self._begun
+        for record, head in heads:
             node, kind, time, serial = head.groups()
-            if not _EPOCH.fullmatch(time):
-                raise BadInput(
-                    f"{file_name}: line {line:,}: ausearch -i has rewritten this record, in local time and without "
-                    "quotes. Export the events with ausearch --raw."
-                )
-            key, begun = (node or host, time, serial), begun or 0
-            if key not in self._open:
-                self._open[key], begun = (Call(key[0], file, line, int(serial), time), {}), begun + 1
+            named = None if node else (kind.startswith("AUOMS") and _NODE.search(record)) or _SYSLOG.match(record)
+            key = (named[1] if named else node or host, time, serial)
+            parts = self._open.get(key) or self._borders.get(key)
+            if parts is None:
+                parts = _Parts(Call(key[0], file, line, int(serial), time))
+                (self._borders if self._begun < _BORDER_EVENTS else self._open)[key] = parts
+                self._begun += 1
+            call = parts.call
+            if kind == "SYSCALL":
+                call.file, call.line = file, line
             if kind in _RECORDS:
-                _read(kind, dict(reversed(_PAIR.findall(record, head.end()))), *self._open[key])
-            if kind == "AUOMS_EXECVE" and (command := _AUOMS_COMMAND.search(record)):
-                self._open[key][0].command_line = command[1]
-        return begun
+                _read(kind, dict(reversed(_PAIR.findall(record, head.end()))), parts)
+            if kind == "AUOMS_EXECVE":  # it leaves the quotes inside a command line as they are
+                command = record.partition(' cmdline="')[2]
+                call.command_line = command.rpartition('" redactors=' if '" redactors=' in command else '"')[0]
+        return self._begun - before
 
-    def finished(self, *, all_of_them: bool = False) -> Iterator[Call]:
-        if len(self._open) < 2 * _OPEN_EVENTS and not all_of_them:
-            return
-        for key in list(self._open)[: None if all_of_them else _OPEN_EVENTS]:
-            call, arguments = self._open.pop(key)
-            words = [" " * (part == 0) + arguments[place, part] for place, part in sorted(arguments)]
-            call.command_line = "".join(words)[1:] or call.command_line
-            yield call
+    def finished(self) -> list[Call]:
+        if len(self._open) < 2 * _OPEN_EVENTS:
+            return []
+        return [self._open.pop(key).whole() for key in list(self._open)[:_OPEN_EVENTS]]
+
+    def end_of_file(self) -> list[Call]:
+        self._borders |= {key: self._open.pop(key) for key in list(self._open)[-_BORDER_EVENTS:]}
+        ended, self._open, self._begun = self._open, {}, 0
+        return [parts.whole() for parts in ended.values()]
+
+    def end_of_logs(self) -> list[Call]:
+        return [parts.whole() for parts in self._borders.values()]
 
 
-def _read(kind: str, pairs: dict[str, str], call: Call, arguments: dict[tuple[int, int], str]) -> None:
+def _read(kind: str, pairs: dict[str, str], parts: _Parts) -> None:
+    call = parts.call
     get = pairs.get
     if "syscall" in pairs:
         code = pairs["syscall"]
@@ -131,9 +159,10 @@ def _read(kind: str, pairs: dict[str, str], call: Call, arguments: dict[tuple[in
     if kind == "EXECVE":
         for name, value in pairs.items():
             if place := _ARGUMENT.fullmatch(name):  # a long argument comes in parts
-                arguments[int(place[1]), int(place[2] or 0)] = _decoded(value)
+                parts.words[int(place[1]), int(place[2] or 0)] = _decoded(value)
     elif kind == "PATH":
-        call.paths += ((_decoded(get("name", "")), get("nametype") or get("objtype", "NORMAL")),)
+        role = get("nametype") or get("objtype", "NORMAL")
+        parts.paths[number(get("item", len(parts.paths)))] = (_decoded(get("name", "")), role)
     elif "path_name" in pairs:
         call.paths = tuple(zip(_array(pairs["path_name"]), _array(get("path_nametype", "")), strict=False))
     if "cwd" in pairs:

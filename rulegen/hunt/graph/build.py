@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
 from rulegen.data.buffers import whole
@@ -54,6 +56,9 @@ def build_graph(
     progress("Reading", 1.0)
     if not len(graph.edges):
         raise _no_edges(graph.account)
+    useful = set(graph.texts.take(np.unique(graph.events.file)))
+    if idle := [name for name in reading.sources if name not in useful]:
+        graph.account.notes.append(f"no edge came from {_some(idle)}")
     return graph
 
 
@@ -93,9 +98,13 @@ def _reported(records: Records, progress: Progress, file: IO[bytes] | None, done
 
 
 def _no_edges(account: Account) -> BadInput:
-    where = ", ".join(account.sources) if len(account.sources) <= 3 else f"{len(account.sources):,} files"
     skipped = "; ".join(f"{count:,} {reason}" for reason, count in list(account.skipped.items())[:3])
+    why = f" ({skipped})" if skipped else ""
     return BadInput(
-        f"{where}: none of the {account.events:,} events tells what a process did{f' ({skipped})' if skipped else ''}. "
+        f"{_some(account.sources)}: none of the {account.events:,} events tells what a process did{why}. "
         "Give Sysmon, Windows Security, auditd or Auditbeat events with all their fields, or node-link JSON."
     )
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

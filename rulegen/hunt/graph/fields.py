@@ -1,13 +1,18 @@
 """One set of names for the fields of host logs, whichever collector or SIEM wrapped and renamed them."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from html import unescape
 from typing import Any
 
+import orjson
+
 from rulegen.hunt.graph.records import Record
 
 Fields = dict[str, Any]
+
+LAST_SYSMON_CODE = 255
 
 # Our name, and its spellings from the most trusted to the least.
 _SPELLINGS = {
@@ -22,29 +27,30 @@ _SPELLINGS = {
     "message": "SyslogMessage _raw Message event.original EventData RenderedDescription",
     "outcome": "event.outcome Keywords winlog.keywords",
     "guid": "SourceProcessGuid ProcessGuid process.entity_id process_guid",
-    "pid": "SourceProcessId ProcessId process.pid",
-    "image": "SourceImage Image process.executable process.exe ProcessName Application process_path",
+    "pid": "SourceProcessId ProcessId process.pid Process_ID",
+    "image": "SourceImage Image process.executable process.exe ProcessName Application process_path "
+    "Application_Name Process_Name",
     "user": "SourceUser User",
     "user_name": "SubjectUserName user.name user.name_map.uid user.uid user.id",
     "user_domain": "SubjectDomainName user.domain",
-    "command_line": "CommandLine process.command_line",
+    "command_line": "CommandLine process.command_line Process_Command_Line",
     "original_name": "OriginalFileName file.pe.original_file_name dll.pe.original_file_name "
     "process.pe.original_file_name",
     "integrity": "IntegrityLevel MandatoryLabel",
     "parent_guid": "ParentProcessGuid process.parent.entity_id parent_process_guid",
-    "parent_pid": "ParentProcessId process.parent.pid process.ppid",
-    "parent_image": "ParentImage ParentProcessName process.parent.executable parent_process_path",
+    "parent_pid": "ParentProcessId process.parent.pid process.ppid Creator_Process_ID parent_process_id",
+    "parent_image": "ParentImage ParentProcessName process.parent.executable parent_process_path Creator_Process_Name",
     "parent_command_line": "ParentCommandLine process.parent.command_line",
     "parent_user": "ParentUser",
-    "new_pid": "NewProcessId process.pid",
-    "new_image": "NewProcessName process.executable",
+    "new_pid": "NewProcessId process.pid New_Process_ID",
+    "new_image": "NewProcessName process.executable New_Process_Name",
     "target_guid": "TargetProcessGuid",
     "target_pid": "TargetProcessId",
     "target_image": "TargetImage",
     "target_user": "TargetUser",
     "target_user_name": "TargetUserName",
     "target_user_domain": "TargetDomainName",
-    "mask": "GrantedAccess AccessMask granted_access",
+    "mask": "GrantedAccess AccessMask granted_access Access_Mask",
     "call_trace": "CallTrace",
     "start_module": "StartModule",
     "path": "TargetFilename ImageLoaded Device file.path dll.path file_path",
@@ -60,12 +66,12 @@ _SPELLINGS = {
     "tampering": "Type",
     "protocol": "Protocol network.transport",
     "direction": "Initiated Direction network.direction",
-    "source_ip": "SourceIp SourceAddress source.ip src_ip",
-    "source_port": "SourcePort source.port src_port",
-    "destination_ip": "DestinationIp DestAddress destination.ip dest_ip",
-    "destination_port": "DestinationPort DestPort destination.port dest_port",
-    "object_type": "ObjectType",
-    "object_name": "ObjectName",
+    "source_ip": "SourceIp SourceAddress source.ip src_ip Source_Address",
+    "source_port": "SourcePort source.port src_port Source_Port",
+    "destination_ip": "DestinationIp DestAddress destination.ip dest_ip Destination_Address",
+    "destination_port": "DestinationPort DestPort destination.port dest_port Destination_Port",
+    "object_type": "ObjectType Object_Type",
+    "object_name": "ObjectName Object_Name",
     "value_name": "ObjectValueName",
     "syscall": "auditd.data.syscall",
     "result": "auditd.result",
@@ -90,6 +96,7 @@ _BRANCHES = {"", "data."} | {path[: dot.end()] for path in _MEANINGS for dot in 
 
 _CACHED = 4096
 _TOO_LARGE = 1 << 63
+_XML_START = re.compile(r"(?:<\d+>)?[^\n<{]*<Event[ >]")
 _XML_DATA = re.compile(r"<Data Name=(['\"])(\w+)\1>([^<]*)<")
 _XML_SYSTEM = re.compile(r"<(EventID|EventRecordID|Channel|Computer|Keywords)\b[^<>]*>([^<]*)<")
 _XML_TIME = re.compile(r"(SystemTime)=['\"]([^'\"<]*)")
@@ -97,17 +104,24 @@ _PROSE = re.compile(r"^(\w+)(?:: |=)(.*?)\r?$", re.MULTILINE)
 
 
 def fields_of(record: Record) -> Fields:
-    """The fields that hunting uses and that are set. Those that only the event's own text holds are taken from it."""
+    """The fields that hunting uses and that are set. Those that only the event's own text holds are taken from it.
+
+    That text holds command lines, so it is read as markup only where it begins as such.
+    """
     fields = _named(record)
     message = fields.get("message")
-    if isinstance(message, str) and "utc" not in fields:
-        if "<Data Name=" in message:
-            spelled = dict(_XML_SYSTEM.findall(message)) | {name: text for _, name, text in _XML_DATA.findall(message)}
-            spelled |= _XML_TIME.findall(message)
-            fields.pop("image", None)  # a syslog envelope names the logger
-            fields |= _named({name: unescape(text) if "&" in text else text for name, text in spelled.items()})
-        elif "\nUtcTime: " in message:
-            fields |= _named(dict(reversed(_PROSE.findall(message))))  # a command line cannot rewrite earlier fields
+    if "utc" in fields or "guid" in fields or not isinstance(message, str):
+        return fields
+    if _XML_START.match(message):
+        spelled = dict(_XML_SYSTEM.findall(message) + _XML_TIME.findall(message))
+        spelled |= {name: value for _, name, value in _XML_DATA.findall(message)}
+        fields.pop("image", None)  # a syslog envelope names the logger
+        return fields | _named({name: unescape(value) if "&" in value else value for name, value in spelled.items()})
+    if "\nUtcTime: " in message and number(fields.get("code")) <= LAST_SYSMON_CODE:
+        return fields | _named(dict(reversed(_PROSE.findall(message))))  # the first of each name counts
+    if message.startswith("{") and "code" not in fields:
+        with suppress(orjson.JSONDecodeError):
+            return fields | _named(orjson.loads(message))
     return fields
 
 
@@ -150,7 +164,8 @@ class _Keys(dict[str, Any]):
         if len(self) > _CACHED:
             self.clear()
         path = self._prefix + key.strip().lower()
-        late = 0.5 * (key == "ProcessID")  # NXLog's is the logger's own, and yields to the event's ProcessId
+        # The event's own ProcessId and User go before NXLog's ProcessID, which is the logger's, and Splunk's user.
+        late = 0.5 * (key == "ProcessID" or key.islower())
         meanings = [(rank + late, name) for rank, name in _MEANINGS.get(_WRAPPER.sub("", path), [])]
         inside = _Keys(f"{path}.") if _WRAPPER.sub("", f"{path}.") in _BRANCHES else None
         found = self[key] = (meanings, inside) if meanings or inside is not None else None
@@ -173,6 +188,9 @@ def _gather(record: Record, keys: _Keys, fields: Fields, ranks: dict[str, float]
             continue
         meanings, inside = known
         kind = type(value)
+        if kind is list and len(value) == 1 and type(value[0]) is not dict:  # as Elastic's `fields` gives them all
+            value = value[0]
+            kind = type(value)
         if kind is str:
             if not value or value == "-":
                 continue
@@ -182,8 +200,6 @@ def _gather(record: Record, keys: _Keys, fields: Fields, ranks: dict[str, float]
             continue
         elif value is None:
             continue
-        elif kind is list and len(value) == 1 and type(value[0]) is not list:  # as Elastic's `fields` gives them all
-            value = value[0]
         for rank, name in meanings:
             if name not in ranks or rank < ranks[name]:
                 fields[name], ranks[name] = value, rank

@@ -22,7 +22,7 @@ class LogReader:
         self.events = 0
         self._collector = collector
         self._node_link = node_link.NodeLinkReader(collector)
-        self._audit_lines = AuditLines()
+        self._audit_lines = AuditLines(collector.skipped)
         self._calls: list[Call] = []  # they wait, as rotated files and a SIEM's answers come in any order
         self._timed_calls = 0
 
@@ -35,21 +35,22 @@ class LogReader:
                 self.events += self._node_link.read(record, name, line)
                 continue
             fields = fields_of(record)
-            host, begun = collector.host(text(fields.get("host", folder))), None
+            host, begun = collector.host(text(fields.get("host", folder))), 1
             if "syscall" in fields:
                 self._keep([beat_call(fields, host, file, line)])
-            elif "code" not in fields and "audit(" in (message := text(fields.get("message"))):
-                begun = self._audit_lines.add(message, host, file, line, name)
-                collector.skipped["events of no known log"] += begun is None
+            elif number(fields.get("code")) < 0 and "audit(" in (message := text(fields.get("message"))):
+                begun = self._audit_lines.add(message, host, file, line)
                 self._keep(self._audit_lines.finished())
             else:
                 self._windows(fields, host, file, line)
-            self.events += 1 if begun is None else begun
-        self._keep(self._audit_lines.finished(all_of_them=True))
+            self.events += begun
+        self._keep(self._audit_lines.end_of_file())
         self._time_calls()
         collector.flush()
 
     def replay_calls(self) -> None:
+        self._keep(self._audit_lines.end_of_logs())
+        self._time_calls()
         by_host: defaultdict[str, list[Call]] = defaultdict(list)
         for call in self._calls:
             by_host[self._collector.host(call.host)].append(call)

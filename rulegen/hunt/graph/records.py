@@ -23,30 +23,31 @@ _JSON_LINES = re.compile(rb"\s*+\{.*\}[ \t\r]*\n\s*\{")
 _NODE_LINK = re.compile(rb'[\s\[]*\{\s*"(directed|multigraph|graph|nodes|links|edges)"\s*:')
 # At the start of a line, or behind a syslog header. In a table, a comma, tab or quote would come first.
 _AUDIT_LINES = re.compile(rb'^[^\n,;\t"]*\btype=\w+ (msg=)?audit\(', re.MULTILINE)
-_XML_EVENTS = re.compile(rb'^(?:\s*<[^\n]*|[^\n,;\t"]*)<Event[ >]', re.MULTILINE)
-_LOOK_BYTES = 16 << 10
+_XML_EVENTS = re.compile(rb'^(?: *<[^\n]*|[^\n,;\t"]*)<Event[ >]', re.MULTILINE)
+_MESSAGE_COLUMN = re.compile(rb'(?i)(?:[^\n]*[,;\t])?"?(?:_raw|message)"?[,;\t\n]')
 _CHUNK_BYTES = 1 << 18
 _ROWS_AT_ONCE = 10_000
 
 
 def source_records(source: Source, reading: Reading) -> Records:
     """JSON lines are parsed here, as a table of mixed events would be mostly gaps and lose the line numbers."""
+    if source.head.startswith(b"ElfFile\0"):
+        raise BadInput(f"{source.name}: an EVTX file. Export it first, as with: wevtutil qe FILE /lf:true > events.xml")
     if any(binary.recognises(source.head) for binary in BINARY_FORMATS):
         return table_records(batch.columns for batch in read_source(source, reading))
     if reading.options.encoding is None and _JSON_LINES.match(source.head):  # the parser checks the UTF-8 itself
         return _json_lines(source.name, iter(lambda: source.read(_CHUNK_BYTES), b""), reading)
     text = Text(source, reading)
-    start = text.sample[:_LOOK_BYTES]
     if _JSON_LINES.match(text.sample):
         return _json_lines(text.name, text.chunks(), reading)
-    if _NODE_LINK.match(start):
+    if _NODE_LINK.match(text.sample):
         return _documents(text)
-    if _AUDIT_LINES.search(start):
-        return (
-            (number, {"message": line.decode()}) for number, line in _lines(text.name, text.chunks()) if b"=" in line
-        )
-    if _XML_EVENTS.search(start):
-        return _xml_events(text)
+    if not _MESSAGE_COLUMN.match(text.sample):
+        if _AUDIT_LINES.search(text.sample):
+            lines = _lines(text.name, text.chunks())
+            return ((number, {"message": line.decode()}) for number, line in lines if b"=" in line)
+        if _XML_EVENTS.search(text.sample):
+            return _xml_events(text)
     batches = next(form for form in TEXT_FORMATS if form.recognises(text.sample)).read(text, reading)
     return table_records(batch.columns for batch in batches)
 

@@ -29,8 +29,9 @@ class NoEdge(Exception):
 def _process_create(event: WindowsEvent) -> None:
     user = event.account("target_") or event.account()
     child = event.process("", event.needed("new_pid"), event.text("new_image"), user, starts=True)
+    creator = event.text("parent_pid") or event.text("pid")  # which ECS gives to the new process
     try:
-        parent = event.process("", event.text("parent_pid") or event.text("pid"), event.text("parent_image"))
+        parent = event.process("", "" if creator == event.text("new_pid") else creator, event.text("parent_image"))
     except Incomplete:
         parent = None
     event.starts(parent, child, _INTEGRITY.get(event.text("integrity").rpartition("-")[2], ""))

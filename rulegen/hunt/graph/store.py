@@ -28,7 +28,7 @@ _MAX_HEADER_BYTES = 64 << 20
 _TABLES: dict[str, type[Columns]] = {"nodes": Nodes, "edges": Edges, "events": Events}
 _INDEXES = ("by_actor", "by_target", "by_action")
 _COUNTS = (*_TABLES, "texts", "text_bytes")
-_CHECKED_BLOCKS, _BLOCK = 16, 1 << 16
+_CHECKED_BLOCKS, _BLOCK = 4, 1 << 18
 
 
 def save_graph(graph: ProvenanceGraph, path: str | os.PathLike[str]) -> None:

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 
-from rulegen.hunt.graph.fields import Fields
+from rulegen.hunt.graph.fields import LAST_SYSMON_CODE, Fields
 from rulegen.hunt.graph.vocabulary import Action, Kind
 from rulegen.hunt.graph.windows import Incomplete, WindowsEvent
 
 Reader = Callable[[WindowsEvent], object]
-_LAST_CODE = 255
 
 
 def recognises(code: int, fields: Fields) -> bool:
     """Other logs use the same small event ids."""
-    if not 0 < code <= _LAST_CODE:
+    if not 0 < code <= LAST_SYSMON_CODE:
         return False
     if "utc" in fields or "guid" in fields:
         return True
