@@ -47,6 +47,11 @@ def as_rule_set(rules: RuleSet | RulePaths, skip_unsupported: bool) -> RuleSet:
     return rules if isinstance(rules, RuleSet) else load_rules(rules, skip_unsupported=skip_unsupported)
 
 
+def _was_retired(body: Any) -> bool:
+    """By `learn`, which said so then. A pack gathers such rules, and a warning for each would bury the others."""
+    return isinstance(body, Mapping) and isinstance(body.get("rulegen"), Mapping) and "retired" in body["rulegen"]
+
+
 @dataclass(frozen=True, eq=False)
 class _Document:
     file: RuleText
@@ -164,7 +169,8 @@ class _Loader:
                 else:
                     self.warnings.append(f"{file.origin} is not a Sigma rule, and is left out.")
             elif str(body.get("status")).lower() == "deprecated":
-                self.warnings.append(f"{_Document(file, body)} is deprecated, and is left out.")
+                if not _was_retired(bodies[-1]):
+                    self.warnings.append(f"{_Document(file, body)} is deprecated, and is left out.")
             else:
                 yield _Document(file, body)
 
