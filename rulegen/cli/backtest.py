@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 @click.option("--local", is_flag=True, help="Read a SIEM's events and count here, which also counts alerts.")
 @click.option("--compare-local", is_flag=True, help="Compare a SIEM's hits with local ones. Exit 1 if any differ.")
 @click.option("--junit", metavar="FILE.xml", help="Write the rules' examples and the gates as JUnit tests.")
+@click.option("--scheduler", metavar="ADDRESS", help="Count on this Dask cluster, a file to a worker.")
 @skip_unsupported_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @options.read_options
@@ -63,6 +64,7 @@ def command(
     fail_under: tuple[str, ...],
     local: bool,
     compare_local: bool,
+    scheduler: str | None,
     junit: str | None,
     skip_unsupported: bool,
     as_json: bool,
@@ -117,6 +119,7 @@ def command(
             gates=gates,
             skip_unsupported=skip_unsupported,
             local=local,
+            scheduler=scheduler,
             options=read_options,
             progress=progress,
         )

@@ -97,16 +97,18 @@ def read_events(data: Data, *, options: ReadOptions = DEFAULTS, progress: Progre
 
 def siem_addresses(data: Data) -> tuple[list[str], int]:
     """The SIEM sources among the data, and how many other sources it has."""
-    addresses = [str(one) for one in _each(data) if _is_siem(one)]
-    return addresses, len(_each(data)) - len(addresses)
+    addresses = [str(one) for one in each_source(data) if _is_siem(one)]
+    return addresses, len(each_source(data)) - len(addresses)
 
 
 def files_of(data: Data) -> set[Path]:
-    paths = (one for one in _each(data) if isinstance(one, str | os.PathLike) and not _is_siem(one) and one != "-")
+    paths = (
+        one for one in each_source(data) if isinstance(one, str | os.PathLike) and not _is_siem(one) and one != "-"
+    )
     return {file.resolve() for path in paths for file in files_in(Path(path))}
 
 
-def _each(data: Data) -> Sequence[_One]:
+def each_source(data: Data) -> Sequence[_One]:
     return data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
 
 
@@ -116,7 +118,7 @@ def _is_siem(one: _One) -> bool:
 
 def _batches(data: Data, reading: Reading, progress: Progress) -> Iterator[Batch]:
     inputs: list[Path | str | pa.Table | pd.DataFrame | None] = []
-    for one in _each(data):
+    for one in each_source(data):
         if isinstance(one, str | os.PathLike) and not _is_siem(one):
             inputs += [None] if str(one) == "-" else files_in(Path(one))
         else:

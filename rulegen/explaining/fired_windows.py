@@ -9,8 +9,9 @@ from rulegen.core.conditions import Value
 from rulegen.core.table import Table
 from rulegen.explain.events import cell
 from rulegen.rules.correlate import Correlator
+from rulegen.rules.key_ids import places_in
 from rulegen.rules.rule import Correlation, Rule
-from rulegen.rules.totals import Totals, group_of
+from rulegen.rules.totals import Totals
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,17 @@ class FiredWindow:
 class FiredWindows(Correlator):
     def __init__(self, correlation: Correlation) -> None:
         super().__init__(correlation)
-        self._firsts = Totals(1, np.minimum, np.minimum)  # by window: its first row, and its start
+        self._firsts = Totals(3, np.minimum)  # by window, group and start: the first row
         self._entities: dict[int, dict[str, Value]] = {}
 
     def watch(
         self, bases: Sequence[Rule], hits: Sequence[np.ndarray], table: Table, times: np.ndarray, first_row: int
     ) -> None:
         matches, seconds = self.add(bases, hits, table, times), self._correlation.seconds
-        assert matches.windows is not None
+        assert matches.windows is not None and matches.groups is not None
         starts = (times[matches.rows] // seconds * seconds).astype(np.int64)
-        self._firsts.add(matches.windows, matches.rows + first_row, starts)
-        groups, places = np.unique(group_of(matches.windows), return_index=True)
+        self._firsts.add(matches.windows, matches.groups, starts, matches.rows + first_row)
+        groups, places = np.unique(matches.groups, return_index=True)
         for group, row in zip(groups.tolist(), matches.rows[places].tolist(), strict=True):
             if group not in self._entities:
                 keys = next(base.keys for base, hit in zip(bases, hits, strict=True) if hit[row])
@@ -42,13 +43,17 @@ class FiredWindows(Correlator):
                 self._entities[group] = {key: value for key, value in cells.items() if value is not None}
 
     def __iter__(self) -> Iterator[FiredWindow]:
-        kind = self._correlation.kind
-        windows, counted, rows = self._totals.columns()
-        known, firsts, starts = self._firsts.columns()
-        lows, highs = (np.searchsorted(windows, self.fired, side) for side in ("left", "right"))
-        places, groups = np.searchsorted(known, self.fired), group_of(self.fired).tolist()
-        for low, high, place, group in zip(lows, highs, places, groups, strict=True):
-            count = rows[low:high].sum() if kind == "event_count" else np.count_nonzero(counted[low:high] >= 0)
-            event = {"window_start": f"{np.datetime64(int(starts[place]), 's')}Z", **self._entities[group]}
-            bases = counted[low:high].tolist() if kind == "temporal" else []
-            yield FiredWindow(int(firsts[place]), int(count), bases, event)
+        """The earliest row first."""
+        counts = {id: count for part in self._firing() for id, count in zip(*map(list, part), strict=True)}
+        bases: dict[int, list[int]] = {window: [] for window in counts}
+        if self._correlation.kind == "temporal":
+            for window, base, _ in sorted(self._of_fired(self._totals)):
+                bases[window].append(base)
+        for window, group, start, first in sorted(self._of_fired(self._firsts), key=lambda row: row[::-1]):
+            event = {"window_start": f"{np.datetime64(start, 's')}Z", **self._entities[group]}
+            yield FiredWindow(first, int(counts[window]), bases[window], event)
+
+    def _of_fired(self, totals: Totals) -> Iterator[tuple[int, ...]]:
+        for part in totals.parts():
+            fired = places_in(self.fired, part[0]) >= 0
+            yield from zip(*(column[fired].tolist() for column in part), strict=True)

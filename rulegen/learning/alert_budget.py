@@ -7,7 +7,8 @@ from rulegen.core.errors import BadInput
 from rulegen.data.cases import BENIGN
 from rulegen.learning.dataset import Dataset
 from rulegen.learning.settings import Settings
-from rulegen.rules.alerts import AlertFindings, count_alerts, observed_days
+from rulegen.rules.alert_tally import count_alerts, observed_days
+from rulegen.rules.alerts import AlertFindings
 from rulegen.rules.uncertainty import RISK, BudgetStatus
 
 

@@ -18,6 +18,7 @@ from rulegen.data.write import EventWriter
 from rulegen.rules.alerts import DEFAULT_SUPPRESS
 from rulegen.rules.backtest_result import BacktestResult
 from rulegen.rules.backtest_run import Run
+from rulegen.rules.cluster import Job, run_on_cluster
 from rulegen.rules.gates import Gate
 from rulegen.rules.grouping import choose_grouping
 from rulegen.rules.load import RulePaths, as_rule_set
@@ -41,17 +42,21 @@ def backtest(
     gates: Sequence[Gate] = (),
     skip_unsupported: bool = False,
     local: bool = False,
+    scheduler: str | None = None,
     options: ReadOptions = DEFAULTS,
     progress: Progress = silent,
 ) -> BacktestResult:
     """Count what the rules hit and, given labels, what they catch and miss. `hits` is a file for those events.
 
     A SIEM counts by itself where it can give the same answer, unless `local` asks for its events to be read.
+    With the address of a Dask `scheduler`, its workers read and count the files.
     """
     if label is not None and incidents is not None:
         raise BadInput("--label and --incidents each say which events are attacks. Give one of them.")
     if label is None:
         _refuse_without_labels(benign, weight, gates if incidents is None else ())
+    if hits is not None and scheduler:
+        raise BadInput("--hits needs the events here, and with --scheduler they stay on the workers. Leave one out.")
     if hits is not None:
         _refuse_to_overwrite(hits, data)
         _refuse_to_overwrite(hits, incidents)
@@ -66,7 +71,7 @@ def backtest(
     if weight and grouping.window:
         raise BadInput("--weight says how many cases a row stands for, but here the cases are windows. Leave it out.")
     (addresses, others), read_because = siem_addresses(data), None
-    if addresses and not local:
+    if addresses and not (local or scheduler):
         needs = {
             "several sources": len(addresses) + others > 1,
             "correlations": any(rule.correlation for rule in rules.rules),
@@ -88,9 +93,12 @@ def backtest(
         nullcontext() if hits is None else EventWriter(hits) as writer,
         tempfile.TemporaryFile() if any(rule.correlation for rule in rules.rules) else nullcontext() as spool,
     ):
-        run = Run(rules, truth, grouping, options, writer, spool)
-        for batch in read_batches(data, keep=run.keep, options=run.options, notes=run.notes, progress=progress):
-            run.add(batch)
+        if scheduler:
+            run = run_on_cluster(Job(rules, truth, grouping, options), data, scheduler, progress)
+        else:
+            run = Run(rules, truth, grouping, options, writer, spool)
+            for batch in read_batches(data, keep=run.keep, options=run.options, notes=run.notes, progress=progress):
+                run.add(batch)
         if by and (missing := run.missing_by):
             raise BadInput(f"--by {missing[0]}: the data has no values for this field. Check its name.")
         result = run.result(quiet)

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -31,8 +31,8 @@ from rulegen.rules.confusion import plain_count
 from rulegen.rules.correlate import Correlator, Matches
 from rulegen.rules.counts import Counts, count_hits, rule_hits
 from rulegen.rules.grouping import Grouping
+from rulegen.rules.key_ids import key_ids, window_ids
 from rulegen.rules.rule import Rule, RuleSet
-from rulegen.rules.totals import Groups, window_ids
 from rulegen.rules.window_cases import WindowCases
 
 HITS_FIELD = "rulegen_rule_ids"
@@ -61,7 +61,9 @@ class Run:
         options: ReadOptions,
         writer: EventWriter | None,
         spool: IO[bytes] | None,
+        fired: Mapping[int, np.ndarray] | None = None,
     ) -> None:
+        """Correlations need a `spool`, or the windows that each rule `fired` in, from an earlier pass."""
         self.rules, self.grouping, self.writer, self.spool = rules, grouping, writer, spool
         self.labeller = labeller = truth if isinstance(truth, Labeller) else None
         self.incidents = truth if isinstance(truth, Incidents) else None
@@ -74,12 +76,13 @@ class Run:
         tests = (test for rule in rules.rules for test in field_tests(rule.condition))
         self.has_time_tests = any(isinstance(test, TimePart) for test in tests)
         self.correlators = {
-            index: Correlator(one.correlation) for index, one in enumerate(rules.rules) if one.correlation
+            index: Correlator(one.correlation, (fired or {}).get(index))
+            for index, one in enumerate(rules.rules)
+            if one.correlation
         }
         self.window_cases = WindowCases() if truth and grouping.window else None
         self.clock = Clock(options, needs=bool(self.correlators or self.window_cases or self.incidents))
         self.alerts = AlertStream([rule.seconds for rule in rules.rules])
-        self.groups, self.entities = Groups(), Groups()
         self.has_entities = False
         self.incidents_seen = np.zeros(0, np.int64)
         self.spooled = 0
@@ -102,22 +105,36 @@ class Run:
         cases = self._cases(table, times, by.keys)
         hits, matches = self._matches(rules, batch, table, times)
         placed = None if times is None else self._placed(table, times, cases, by.keys, hits)
-        if placed:
-            self.alerts.add_rows(placed)
-        if self.window_cases and cases:
-            self.window_cases.add_rows(placed.windows if placed else np.full(table.rows, -1), cases.classes)
         rows = _Rows(table.rows, cases, placed, batch if self.writer else None)
         if self.spool is None:
-            self._settle(rows, hits, {})
+            self._settle(rows, hits, matches)
             return times
         waits = np.any(hits, axis=0)
         done, waiting = np.flatnonzero(~waits), np.flatnonzero(waits)
-        self.counts += count_hits([np.zeros(len(done), bool)] * len(hits), len(done), cases and cases.take(done))
+        self._settle(replace(rows, events=None).take(done), [np.zeros(len(done), bool)] * len(hits), {})
         place = np.cumsum(waits) - 1
         matches = {index: replace(found, rows=place[found.rows]) for index, found in matches.items()}
         pickle.dump((rows.take(waiting), [np.packbits(hit[waiting]) for hit in hits], matches), self.spool, protocol=5)
         self.spooled += 1
         return times
+
+    def correlate(self, batch: pa.Table) -> None:
+        """Only what is needed to know which windows fire."""
+        (*rules, _), table = self.binder.bind(batch), to_table(batch)
+        self._matches(rules, batch, table, self.clock.times(table, self.binder.schema))
+
+    def merge(self, other: "Run") -> None:
+        """Takes in a run of the same rules, on other events, that has none waiting."""
+        self.counts += other.counts
+        own_label = np.array([self.counts.names.index(name) for name in other.counts.names], np.int64)
+        self.alerts.merge(other.alerts, own_label)
+        if self.window_cases and other.window_cases:
+            self.window_cases.merge(other.window_cases, own_label)
+        self.binder.merge(other.binder)
+        self.clock.merge(other.clock)
+        self.notes += [note for note in other.notes if note not in self.notes]
+        self.has_entities |= other.has_entities
+        self.incidents_seen = distinct(np.append(self.incidents_seen, other.incidents_seen))
 
     def _cases(self, table: Table, times: np.ndarray | None, by: Sequence[str]) -> Cases | None:
         if self.incidents:
@@ -183,27 +200,27 @@ class Run:
         for hit in hits:
             wanted |= hit
         if self.window_cases and self.grouping.window:
-            windows = window_ids(self.groups.ids(columns, np.arange(table.rows)), times, self.grouping.window)
+            windows = window_ids(key_ids(columns, np.arange(table.rows)), times, self.grouping.window)
             wanted[:] = True
         elif cases:
             wanted |= ~np.array([says_benign(name) for name in cases.names], bool)[cases.classes]
-        entities = np.full(table.rows, -1, np.int32)
+        entities = np.full(table.rows, -1, np.int64)
         if len(rows := np.flatnonzero(wanted)):
             columns = columns if self.grouping.names_entity else [event_entities(table, self.binder.schema)]
-            entities[rows] = self.entities.ids(columns, rows)
+            entities[rows] = key_ids(columns, rows)
             self.has_entities |= bool(entities.max() >= 0)
         incidents = none if cases is None or cases.ids is None else np.maximum(cases.ids, -1)
-        return Placed(times, none if cases is None else cases.classes, incidents, windows, entities)
+        return Placed(times, entities, none if cases is None else cases.classes, incidents, windows)
 
     def _settle(self, rows: _Rows, hits: Sequence[np.ndarray], matches: dict[int, Matches]) -> None:
         """Counts rows whose hits are final."""
         self.counts += count_hits(hits, rows.count, rows.cases)
         if rows.placed:
-            for index, hit in enumerate(hits):
-                if hit.any():
-                    self.alerts.add_hits(index, rows.placed, matches.get(index) or Matches(np.flatnonzero(hit)))
-            if self.window_cases:
-                self.window_cases.add_hits(rows.placed.windows, hits)
+            found = [matches.get(index) or Matches(np.flatnonzero(hit)) for index, hit in enumerate(hits)]
+            self.alerts.add(rows.placed, found)
+        if self.window_cases and rows.cases:
+            windows = rows.placed.windows if rows.placed else np.full(rows.count, -1)
+            self.window_cases.add(windows, rows.cases.classes, hits)
         if self.writer and rows.events is not None:
             self.writer.write(_hit_events(rows.events, self.rules.rules, hits))
 
@@ -234,24 +251,20 @@ class Run:
             if not self.clock.timed:
                 raise BadInput(NO_TIMES)
             warnings += self.incidents.unmatched(self.incidents_seen)
-        windows = classes = np.zeros(0, np.int64)
+        windows = None
         if self.window_cases:
-            windows, classes = self.window_cases.classes(class_of)
-            if len(windows):
-                counts = counts.with_cases(
-                    self.window_cases.counts(len(self.rules.rules), windows, Cases(classes, names))
-                )
+            if (judged := self.window_cases.judged(len(self.rules.rules), class_of, names)).count:
+                windows, counts = judged, counts.with_cases(judged.counts)
             if self.window_cases.outside:
                 lacking = " or ".join(["a time", *self.grouping.by])
-                outcome = "are in no window and no case" if len(windows) else "the cases are not windows"
+                outcome = "are in no window and no case" if windows else "the cases are not windows"
                 warnings.append(f"{self.window_cases.outside:,} events lack {lacking}, and so {outcome}.")
 
         def cases_of(labels: np.ndarray, incidents: np.ndarray, in_window: np.ndarray) -> Cases | None:
             if not self.labeller:
                 return Cases(labels, names, incidents) if self.incidents else None
-            own, inside = class_of[labels], in_window >= 0
-            own[inside] = classes[np.searchsorted(windows, in_window[inside])]
-            return Cases(own, names)
+            own = class_of[labels]
+            return Cases(np.where(in_window >= 0, windows.classes_of(in_window), own) if windows else own, names)
 
         results = [self._rule_result(counts, index) for index in range(len(self.rules.rules))]
         for one in results:
@@ -265,10 +278,12 @@ class Run:
             warnings=warnings,
             notes=notes + self._alert_notes(results),
             skipped=self.rules.skipped,
-            unit="windows" if len(windows) else "incidents" if self.incidents else "rows",
+            unit="windows" if windows else "incidents" if self.incidents else "rows",
             by=self.grouping.by,
-            window=self.grouping.window if len(windows) else None,
-            alerts=None if self.clock.failure else self.alerts.findings(cases_of, suppress),
+            window=self.grouping.window if windows else None,
+            alerts=None
+            if self.clock.failure
+            else self.alerts.findings(cases_of, bool(self.labeller or self.incidents), suppress),
         )
 
     def _alert_notes(self, results: Sequence[RuleResult]) -> list[str]:

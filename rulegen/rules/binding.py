@@ -63,6 +63,12 @@ class Binder:
         self.mappings = self._mapped[self.schema, filled]
         return self._bound[self.schema, filled]
 
+    def merge(self, other: "Binder") -> None:
+        """Takes in what a binder of the same rules found in other events."""
+        self.notes |= other.notes
+        self.schemas |= other.schemas
+        self._found = [mine | theirs for mine, theirs in zip(self._found, other._found, strict=True)]
+
     def missing_fields(self, index: int) -> list[str]:
         """The rule's fields for which no event so far had a value."""
         return list(dict.fromkeys(field for part in self._parts_of(index) for field in self._missing(part)))

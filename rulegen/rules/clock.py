@@ -11,8 +11,9 @@ from rulegen.data.events import event_times
 from rulegen.data.field_names import guess_field
 from rulegen.data.incidents import may_hold_entities
 from rulegen.data.options import ReadOptions
+from rulegen.data.time_habits import TimeHabits
 from rulegen.data.times import epoch_seconds
-from rulegen.rules.totals import FURTHEST_TIME
+from rulegen.rules.key_ids import FURTHEST_TIME
 
 
 class Clock:
@@ -22,6 +23,7 @@ class Clock:
         self.options, self.needs = options, needs
         self.timed = self.untimed = 0  # rows
         self.failure: BadInput | None = None
+        self.habits = TimeHabits()
 
     def times(self, table: Table, schema: Schema | None) -> np.ndarray | None:
         times = None
@@ -37,14 +39,24 @@ class Clock:
         self.timed, self.untimed = self.timed + timed, self.untimed + table.rows - timed
         return times
 
+    def merge(self, other: "Clock") -> None:
+        self.timed, self.untimed = self.timed + other.timed, self.untimed + other.untimed
+        self.failure = self.failure or other.failure
+        try:
+            self.habits.merge(other.habits)
+        except BadInput as error:
+            if self.needs:
+                raise
+            self.failure = self.failure or error
+
     def _read(self, table: Table, schema: Schema | None) -> np.ndarray | None:
-        if (times := event_times(table, schema, self.options)) is not None:
+        if (times := event_times(table, schema, self.options, self.habits)) is not None:
             return times
         # A batch may be too short for its numbers to look like a clock, so a plain name is enough.
         for name in table.columns:
             guess = guess_field(name)
             if guess.meaning == "time" and guess.certain and isinstance(column := table.columns[name], Numbers):
-                return epoch_seconds(column, name, self.options)
+                return epoch_seconds(column, name, self.options, self.habits)
         return None
 
 

@@ -1,94 +1,111 @@
-"""Keys and totals that carry over from one batch of events to the next."""
+"""Totals by key that carry over from one batch of events to the next, on disk once they are many."""
 
-from collections.abc import Sequence
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
 
 import numpy as np
 
-from rulegen.core.table import Column, Lists, Numbers, Texts
-from rulegen.core.windows import combinations, first_rows, key_codes
+from rulegen.rules.key_ids import hashed
 
-_TIME_BITS = 35  # of a window's id: enough for one-second windows until the year 2500
-FURTHEST_TIME = 1 << _TIME_BITS - 1
+ROWS_IN_MEMORY = 500_000
+_SHELF_BITS = 8
+_SHELVES = 1 << _SHELF_BITS
+
+Columns = list[np.ndarray]
 
 
 class Totals:
-    """Whole numbers, reduced for each distinct key. Memory grows with the keys, and not with the rows."""
+    """Whole numbers, reduced for each distinct key. They come back in no useful order, in the smallest types."""
 
     def __init__(self, keys: int, *reducers: np.ufunc) -> None:
         self._keys, self._reducers = keys, reducers
-        self._parts = [[np.zeros(0, np.int8)] * (keys + len(reducers))]
+        self._empty = [np.zeros(0, np.int8)] * (keys + len(reducers))
+        self._held = [self._empty]
+        self._file: IO[bytes] | None = None
+        # For each spill: where its shelves begin, and each column's place in the file and type.
+        self._spills: list[tuple[np.ndarray, list[tuple[int, np.dtype]]]] = []
 
     def add(self, *columns: np.ndarray | int) -> None:
         """The keys, then a value for each reducer."""
-        self._parts.append(self._reduced(np.broadcast_arrays(*columns)))
-        if sum(len(part[0]) for part in self._parts[1:]) > len(self._parts[0][0]):
+        self._held.append(self._reduced(np.broadcast_arrays(*columns)))
+        first, *later = (len(part[0]) for part in self._held)
+        if sum(later) > max(first, ROWS_IN_MEMORY // 8):
             self._merge()
+            if len(self._held[0][0]) > ROWS_IN_MEMORY // 2:
+                self._spill()
 
-    def columns(self) -> list[np.ndarray]:
-        """Sorted by key, each in the smallest type that holds it."""
+    def parts(self) -> Iterator[Columns]:
+        """A memory's worth at a time. Rows that share their first key come in one part."""
         self._merge()
-        return self._parts[0]
+        if not self._spills:
+            yield self._held[0]
+            return
+        self._spill()
+        before, start = np.sum([bounds for bounds, _ in self._spills], axis=0), 0
+        while start < _SHELVES:
+            end = max(start + 1, int(np.searchsorted(before, before[start] + ROWS_IN_MEMORY, "right")) - 1)
+            yield self._reduced(_joined(list(self._shelves(start, end))))
+            start = end
+
+    def columns(self) -> Columns:
+        return _joined(list(self.parts()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_held": [self.columns()], "_file": None, "_spills": []}
 
     def _merge(self) -> None:
-        if len(self._parts) > 1:
-            self._parts = [[np.concatenate(pieces) for pieces in zip(*self._parts, strict=True)]]
-            self._parts = [self._reduced(self._parts[0])]
+        if len(self._held) > 1:
+            self._held = [self._reduced(_joined(self._held))]
 
-    def _reduced(self, columns: Sequence[np.ndarray]) -> list[np.ndarray]:
-        ids, count = combinations(columns[: self._keys])
-        first = first_rows(ids, count)
-        reduced = [_narrowed(key[first]) for key in columns[: self._keys]]
-        for reducer, values in zip(self._reducers, columns[self._keys :], strict=True):
-            totals = values[first].astype(np.int64) if reducer.identity is None else np.zeros(count, np.int64)
-            reducer.at(totals, ids, values.astype(np.int64, copy=False))
-            reduced.append(_narrowed(totals))
-        return reduced
+    def _spill(self) -> None:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        (columns,), self._held, places = self._held, [self._empty], []
+        for column in columns:
+            places.append((self._file.seek(0, 2), column.dtype))
+            self._file.write(column.data)
+        self._spills.append((np.searchsorted(_shelf_of(columns[0]), np.arange(_SHELVES + 1, dtype=np.uint64)), places))
 
+    def _shelves(self, start: int, end: int) -> Iterator[Columns]:
+        assert self._file is not None
+        for bounds, places in self._spills:
+            columns = []
+            for place, kind in places:
+                self._file.seek(place + bounds[start] * kind.itemsize)
+                columns.append(np.frombuffer(self._file.read((bounds[end] - bounds[start]) * kind.itemsize), kind))
+            yield columns
 
-class Groups:
-    """Numbers the distinct values of some fields, the same in every batch."""
-
-    def __init__(self) -> None:
-        self._ids: dict[tuple[str, ...], int] = {}
-
-    def ids(self, columns: Sequence[Column | None], rows: np.ndarray) -> np.ndarray:
-        """For each of the rows, or -1 where it lacks a value."""
-        coded = [key_codes(taken(column, rows)) for column in columns if column is not None]
-        if len(coded) < len(columns) or not coded:
-            return np.full(len(rows), -1 if columns else 0, np.int64)
-        local, count = combinations(codes for codes, _ in coded)
-        first = first_rows(local, count)
-        spelled = ([keys[code] if code >= 0 else None for code in codes[first].tolist()] for codes, keys in coded)
-        known = self._ids
-        ids = [-1 if None in key else known.setdefault(key, len(known)) for key in zip(*spelled, strict=True)]
-        return np.array(ids, np.int64)[local]
-
-
-def window_ids(groups: np.ndarray, times: np.ndarray, seconds: int) -> np.ndarray:
-    """One number for a group and a window, the same in every batch; -1 where either is missing."""
-    buckets = np.floor(times / seconds) + FURTHEST_TIME
-    present = (groups >= 0) & (buckets >= 0) & (buckets < 1 << _TIME_BITS)
-    return np.where(present, groups << _TIME_BITS | np.where(present, buckets, 0).astype(np.int64), -1)
-
-
-def group_of(windows: np.ndarray) -> np.ndarray:
-    return windows.astype(np.int64) >> _TIME_BITS
+    def _reduced(self, columns: Sequence[np.ndarray]) -> Columns:
+        """In the order of the shelves."""
+        if not (rows := len(columns[0])):
+            return self._empty
+        varying = [index for index, key in enumerate(columns[: self._keys]) if (key != key[0]).any()]
+        places = hashed([columns[index] for index in varying], rows) >> np.uint64(_SHELF_BITS)
+        if 0 in varying:
+            places |= _shelf_of(columns[0]) << np.uint64(64 - _SHELF_BITS)
+        order, begins = np.argsort(places), np.zeros(rows, bool)
+        begins[0] = True
+        for key in (columns[index][order] for index in varying):
+            begins[1:] |= key[1:] != key[:-1]
+        starts = np.flatnonzero(begins)
+        totals = zip(self._reducers, columns[self._keys :], strict=True)
+        return [
+            *(_narrowed(key[order[starts]]) for key in columns[: self._keys]),
+            *(_narrowed(reducer.reduceat(values[order], starts, dtype=np.int64)) for reducer, values in totals),
+        ]
 
 
-def taken(column: Column, rows: np.ndarray) -> Column:
-    """These rows, and only the texts that they use. A list stands for its first item."""
-    if isinstance(column, Lists):
-        filled = column.offsets[rows + 1] > column.offsets[rows]
-        return Lists(np.append(0, np.cumsum(filled)), taken(column.items, column.offsets[rows[filled]]))  # type: ignore[arg-type]
-    if isinstance(column, Numbers):
-        return Numbers(column.values[rows])
-    codes = column.codes[rows]
-    used = np.zeros(len(column.values) + 1, bool)
-    used[codes] = True
-    recoded = np.append(np.cumsum(used[:-1], dtype=np.int32) - 1, np.int32(-1))
-    return Texts(recoded[codes], [column.values[code] for code in np.flatnonzero(used[:-1]).tolist()])
+def _shelf_of(keys: np.ndarray) -> np.ndarray:
+    return keys.astype(np.uint64) & np.uint64(_SHELVES - 1)
+
+
+def _joined(parts: Sequence[Columns]) -> Columns:
+    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:
-    largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
+    largest = max(int(values.max(initial=0)), ~int(values.min(initial=0)))
     return values.astype(np.min_scalar_type(-largest - 1), copy=False)

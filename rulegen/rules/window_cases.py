@@ -1,46 +1,72 @@
 """Windows as the cases of a backtest, gathered batch by batch."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from rulegen.core.windows import combinations, first_rows
 from rulegen.data.cases import BENIGN, UNLABELLED, Cases
 from rulegen.rules.counts import Counts, count_hits
+from rulegen.rules.key_ids import places_in
 from rulegen.rules.totals import Totals
 
 
+@dataclass(frozen=True, eq=False)
+class JudgedWindows:
+    count: int
+    counts: Counts
+    others: np.ndarray  # the sorted windows that are not benign
+    classes: np.ndarray  # of those, and last of any other
+
+    def classes_of(self, windows: np.ndarray) -> np.ndarray:
+        return self.classes[places_in(self.others, windows)]
+
+
 class WindowCases:
-    """A window with any attack in it is a case of its commonest attack class. Any hit in it catches it."""
+    """Any hit in a window catches it."""
 
     def __init__(self) -> None:
         self.outside = 0  # rows in no window
-        self._rows = Totals(2, np.add)  # by window and raw label
-        self._hits = Totals(2)  # windows and the rules that hit in them
+        self._rows = Totals(2, np.add)  # by window, and by raw label or the complement of a rule that hits
 
-    def add_rows(self, windows: np.ndarray, labels: np.ndarray) -> None:
+    def add(self, windows: np.ndarray, labels: np.ndarray, hits: Sequence[np.ndarray]) -> None:
         inside = windows >= 0
         self.outside += int(np.count_nonzero(~inside))
         self._rows.add(windows[inside], labels[inside], 1)
-
-    def add_hits(self, windows: np.ndarray, hits: Sequence[np.ndarray]) -> None:
         for rule, hit in enumerate(hits):
-            if len(found := windows[hit]):
-                self._hits.add(rule, found[found >= 0])
+            self._rows.add(windows[hit & inside], ~rule, 1)
 
-    def classes(self, class_of_label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The windows, sorted, and their classes. Of attack classes with as many rows, the first is taken."""
-        windows, labels, rows = self._rows.columns()
-        by_class = Totals(2, np.add)
-        by_class.add(windows, class_of_label[labels], rows)
-        windows, classes, rows = by_class.columns()
-        order = np.lexsort((-rows.astype(np.int64), classes == UNLABELLED, classes <= BENIGN, windows))
-        chosen = order[first_rows(*combinations([windows[order]]))]
-        return windows[chosen].astype(np.int64), classes[chosen].astype(np.int64)
+    def merge(self, other: "WindowCases", own_label: np.ndarray) -> None:
+        self.outside += other.outside
+        for windows, what, rows in other._rows.parts():
+            self._rows.add(windows, np.where(what < 0, what, own_label[np.maximum(what, 0)]), rows)
 
-    def counts(self, rules: int, windows: np.ndarray, cases: Cases) -> Counts:
-        """`cases` has a row for each of the `windows`."""
-        rule, window = self._hits.columns()
-        hits = np.zeros((rules, len(windows)), bool)
-        hits[rule, np.searchsorted(windows, window)] = True
-        return count_hits(list(hits), len(windows), cases)
+    def judged(self, rules: int, class_of_label: np.ndarray, names: tuple[str, ...]) -> JudgedWindows:
+        total, counts, others, their_classes = 0, count_hits([np.zeros(0, bool)] * rules, 0), [], []
+        for windows, what, rows in self._rows.parts():
+            (ids, count), is_label = combinations([windows]), what >= 0
+            classes = window_classes(ids[is_label], count, class_of_label[what[is_label]], rows[is_label])
+            hits = np.zeros((rules, count), bool)
+            hits[~what[~is_label], ids[~is_label]] = True
+            total, counts = total + count, counts + count_hits(list(hits), count, Cases(classes, names))
+            others.append(windows[first_rows(ids, count)][classes != BENIGN])
+            their_classes.append(classes[classes != BENIGN].astype(np.int32))
+        order = np.argsort(all_others := np.concatenate(others))
+        return JudgedWindows(total, counts, all_others[order], np.append(np.concatenate(their_classes)[order], BENIGN))
+
+
+def window_classes(windows: np.ndarray, count: int, classes: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """A window with any attack in it is of its commonest attack class, and among equals of the first.
+
+    `windows` are numbered from 0. Each entry stands for so many `rows`, or for one.
+    """
+    result = np.full(count, UNLABELLED)
+    result[windows[classes == BENIGN]] = BENIGN
+    attacks = np.flatnonzero(classes > BENIGN)
+    pairs, distinct = combinations([windows[attacks], classes[attacks]])
+    sizes = np.bincount(pairs, None if rows is None else rows[attacks], distinct)
+    # Later assignments win.
+    winners_last = attacks[first_rows(pairs, distinct)][np.lexsort((-np.arange(distinct), sizes))]
+    result[windows[winners_last]] = classes[winners_last]
+    return result

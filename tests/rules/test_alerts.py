@@ -8,7 +8,7 @@ from scipy.stats import chi2
 from rulegen.core.table import Texts
 from rulegen.data.cases import Cases
 from rulegen.data.options import ReadOptions
-from rulegen.rules.alerts import alert_findings, count_alerts, observed_days
+from rulegen.rules.alert_tally import alert_findings, count_alerts, observed_days
 from rulegen.rules.backtest import backtest
 from rulegen.rules.gates import Gate
 from rulegen.rules.load import parse_rules

@@ -1,0 +1,105 @@
+"""Entities and their windows as numbers that are the same in every batch and on every machine.
+
+They are 63-bit hashes, so nothing is remembered. Among 50 million keys, two share an id once in 7,000 runs.
+"""
+
+from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rulegen.core.table import Column, Lists, Numbers, Texts
+from rulegen.core.windows import distinct, key_codes, key_of
+
+FURTHEST_TIME = 1 << 34  # seconds: the year 2500
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_CHARACTERS_AT_ONCE = 1 << 20
+# Several rules group one batch by the same field. 0 stands for a value that none has asked for.
+_known_hashes: WeakKeyDictionary[Texts, np.ndarray] = WeakKeyDictionary()
+
+
+def key_ids(columns: Sequence[Column | None], rows: np.ndarray) -> np.ndarray:
+    """For each of the rows, or -1 where it lacks a value."""
+    parts, present = [], np.ones(len(rows), bool)
+    for column in columns:
+        if column is None:
+            return np.full(len(rows), -1, np.int64)
+        if isinstance(column, Texts):
+            codes = column.codes[rows]
+            parts.append(_value_hashes(column, codes))
+        else:
+            codes, keys = key_codes(taken(column, rows))
+            parts.append(np.append(_text_hashes(keys), np.uint64(0))[codes])
+        present &= codes >= 0
+    return _ids(hashed(parts, len(rows)), present)
+
+
+def window_ids(groups: np.ndarray, times: np.ndarray, seconds: int) -> np.ndarray:
+    """-1 where the group or the time is missing."""
+    present = (groups >= 0) & (np.abs(times) < FURTHEST_TIME)
+    buckets = np.floor(np.where(present, times, 0) / seconds).astype(np.int64)
+    return _ids(hashed([groups, buckets], len(groups)), present)
+
+
+def places_in(ordered: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Where each id stands, or -1."""
+    if not len(ordered):
+        return np.full(len(ids), -1)
+    order, places = np.argsort(ids), np.empty(len(ids), np.intp)
+    places[order] = np.searchsorted(ordered[:-1], ids[order])  # a search in order stays in the processor's cache
+    return np.where(ordered[places] == ids, places, -1)
+
+
+def hashed(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """One unsigned number for each row of whole numbers."""
+    state = np.zeros(rows, np.uint64)
+    for column in columns:
+        state += column.astype(np.uint64)
+        _stir(state)
+    return state
+
+
+def taken(column: Column, rows: np.ndarray) -> Column:
+    """These rows, and only the texts that they use. A list stands for its first item."""
+    if isinstance(column, Lists):
+        filled = column.offsets[rows + 1] > column.offsets[rows]
+        return Lists(np.append(0, np.cumsum(filled)), taken(column.items, column.offsets[rows[filled]]))  # type: ignore[arg-type]
+    if isinstance(column, Numbers):
+        return Numbers(column.values[rows])
+    codes = column.codes[rows]
+    used = np.zeros(len(column.values) + 1, bool)
+    used[codes] = True
+    recoded = np.append(np.cumsum(used[:-1], dtype=np.int32) - 1, np.int32(-1))
+    return Texts(recoded[codes], [column.values[code] for code in np.flatnonzero(used[:-1]).tolist()])
+
+
+def _stir(state: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        state += _ODD
+        state ^= state >> np.uint64(31)
+        state *= _ODD
+    state ^= state >> np.uint64(31)
+    return state
+
+
+def _value_hashes(column: Texts, codes: np.ndarray) -> np.ndarray:
+    hashes = _known_hashes.setdefault(column, np.zeros(len(column.values) + 1, np.uint64))
+    new = distinct(codes[(codes >= 0) & (hashes[codes] == 0)])
+    hashes[new] = _text_hashes([key_of(column.values[code]) for code in new.tolist()])
+    return hashes[codes]
+
+
+def _text_hashes(texts: Sequence[str]) -> np.ndarray:
+    """The sum of a random number for each character and its place."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    if len(texts) > 1 and lengths.sum() > _CHARACTERS_AT_ONCE:
+        return np.append(_text_hashes(texts[: len(texts) // 2]), _text_hashes(texts[len(texts) // 2 :]))
+    ends = np.cumsum(lengths)
+    characters = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32)
+    places = np.arange(len(characters)) - np.repeat(ends - lengths, lengths)
+    sums = np.append(np.uint64(0), np.cumsum(_stir((places << 21 | characters).view(np.uint64))))
+    return sums[ends] - sums[ends - lengths]
+
+
+def _ids(hashes: np.ndarray, present: np.ndarray) -> np.ndarray:
+    return np.where(present, (hashes >> np.uint64(1)).view(np.int64), -1)
