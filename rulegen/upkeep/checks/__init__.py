@@ -1,0 +1,1 @@
+"""`check`: whether deployed rules still fit the events."""

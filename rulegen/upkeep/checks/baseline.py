@@ -1,0 +1,94 @@
+"""How the fields and the rules usually behave: as a pack recorded it, or as in some reference events."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from rulegen.core.errors import BadInput
+from rulegen.core.windows import parse_duration
+from rulegen.data.field_profile import field_profile
+from rulegen.rules.alerts import DEFAULT_SUPPRESS
+from rulegen.rules.confusion import CELLS, Confusion
+from rulegen.rules.rule_files import one_mapping
+from rulegen.rules.uncertainty import upper_bound
+from rulegen.upkeep.checks.scan import Scan
+
+
+@dataclass(frozen=True)
+class Usual:
+    """One rule, on cases that it was not learned from."""
+
+    hit_rate: float | None  # a share of events; None where the cases were windows or captures
+    confusion: Confusion | None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    fields: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    rules: Mapping[str, Usual] = field(default_factory=dict)
+    overall: Confusion | None = None
+    is_live: bool = False  # False where its share of attacks may be a lab's
+    has_rows: bool = True  # False where it was drawn from captures, whose mix of events says nothing of another's
+    label: str | None = None
+    benign: tuple[str, ...] = ()
+    max_fpr: float | None = None
+    accepted_fpr: float = 0.0  # the most that the pack's own measurement allows: whoever deployed it saw that
+    max_alerts_per_day: float | None = None
+    true_alerts_per_day: float = 0.0
+    suppress: int = DEFAULT_SUPPRESS
+
+
+def pack_baseline(rules: str | os.PathLike[str]) -> Baseline:
+    """Empty for rules that are not a pack."""
+    manifest_file, report_file = Path(rules, "pack.yml"), Path(rules, "report.json")
+    if not manifest_file.is_file():
+        return Baseline()
+    try:
+        manifest = one_mapping(manifest_file)
+        settings = manifest.get("settings") or {}
+        report = json.loads(report_file.read_bytes()) if report_file.is_file() else {"rules": [], "overall": None}
+        by_row = bool(settings.get("label")) and not settings.get("window")
+        overall, alerts = _confusion(report["overall"]), report.get("alerts")
+        confusions = {rule["id"]: _confusion(rule["test"]) for rule in report["rules"]}
+        return Baseline(
+            fields=dict(manifest.get("fields") or {}),
+            rules={id: Usual(_hit_rate(one) if one and by_row else None, one) for id, one in confusions.items()},
+            overall=overall,
+            has_rows=not report.get("shortlist"),
+            label=settings.get("label"),
+            benign=tuple(settings.get("benign") or ()),
+            max_fpr=settings.get("max_fpr"),
+            accepted_fpr=upper_bound(overall.fpr, overall.fp + overall.tn) if overall and overall.fpr else 0.0,
+            max_alerts_per_day=settings.get("max_alerts_per_day"),
+            true_alerts_per_day=(alerts["true"] or 0) / alerts["days"] if alerts and alerts["days"] else 0.0,
+            suppress=parse_duration(settings.get("suppress") or f"{DEFAULT_SUPPRESS}s"),
+        )
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BadInput(
+            f"{rules}: pack.yml or report.json is not as rulegen wrote it ({error}). Restore it, or learn again."
+        ) from error
+
+
+def with_reference(baseline: Baseline, reference: Scan) -> Baseline:
+    """The pack's budgets, and the reference's behaviour."""
+    sample, result = reference.live.sample, reference.result
+    return replace(
+        baseline,
+        fields=field_profile(sample.table, [name for name in sample.columns if reference.live.filled[name]]),
+        rules={one.rule.id: Usual(one.hits / reference.rows, one.confusion) for one in result.rules},
+        overall=result.counts.overall,
+        is_live=True,
+        has_rows=True,
+    )
+
+
+def _confusion(figures: Mapping[str, Any] | None) -> Confusion | None:
+    return Confusion(*(float(figures[cell] or 0) for cell in CELLS)) if figures else None
+
+
+def _hit_rate(confusion: Confusion) -> float | None:
+    cases = confusion.tp + confusion.fp + confusion.fn + confusion.tn
+    return (confusion.tp + confusion.fp) / cases if cases else None
