@@ -16,7 +16,7 @@ from rulegen.upkeep.tuning.tune import tune
 from tests.learned_examples import sigma_check, sigma_convert
 from tests.public_data import public
 from tests.sigma_examples import correlation, sigma, write_pack
-from tests.upkeep.noisy_rule import BACKUP, SCANNER, START, alerts, hits, write_rule
+from tests.upkeep.noisy_rule import BACKUP, RULE_ID, SCANNER, START, alerts, hits, write_rule
 
 SCAN = {"src_ip": SCANNER, "dest_port": 22, "proto": "tcp", "bytes": 100}
 
@@ -196,7 +196,8 @@ def test_a_rule_without_an_id(tmp_path):
 @pytest.fixture
 def counting(tmp_path):
     base = sigma({"proto": "tcp"}, top={"name": "base"})
-    (tmp_path / "rule.yml").write_text(f"{base}---\n{correlation('event_count', ['base'], {'gte': 5}, by=['src_ip'])}")
+    counted = correlation("event_count", ["base"], {"gte": 5}, by=["src_ip"], id=RULE_ID)
+    (tmp_path / "rule.yml").write_text(f"{base}---\n{counted}")
     return tmp_path / "rule.yml"
 
 
@@ -209,6 +210,7 @@ def test_a_correlation_is_counted_in_windows(counting):
     checked = tune(counting, pd.DataFrame(rows)).checked
     assert (checked.false, checked.removed, checked.true, checked.lost) == (6, 6, 6, 0)
     assert hits(counting, pd.DataFrame(rows)) == 120
+    assert f'NOT (src_ip="{SCANNER}"' in sigma_convert("--without-pipeline", counting.parent).output
 
 
 def test_a_correlation_s_own_alerts_are_filtered_by_their_group(counting):

@@ -15,7 +15,6 @@ from rulegen.data.cases import Cases
 from rulegen.data.options import ReadOptions
 from rulegen.data.read import Events
 from rulegen.data.split import split
-from rulegen.rules.backends.base import COUNT_NAMES
 from rulegen.rules.binding import Binder
 from rulegen.rules.clock import Clock
 from rulegen.rules.correlate import Correlator
@@ -23,7 +22,11 @@ from rulegen.rules.counts import rule_hits
 from rulegen.rules.rule import Rule
 from rulegen.upkeep.verdicts import FALSE, TRUE, UNDECIDED, read_verdicts
 
-_COUNT_FIELDS = {*COUNT_NAMES.values(), "rulegen_count", "count"}
+_COUNT_FIELDS = {"event_count", "value_count", "rule_count", "rulegen_count", "count"}
+
+
+class NoAlerts(BadInput):
+    """The rows hold no decided alert of the rule."""
 
 
 class Alerts:
@@ -52,7 +55,7 @@ class Alerts:
         if not len(self.rows):
             lacking = binder.missing_fields(0)
             cause = f"They have no values for {listed(lacking, 'and')}" if lacking else "Check the rule and the file"
-            raise BadInput(
+            raise NoAlerts(
                 f"{rule} hits none of these {self.table.rows:,} rows. {cause}: tune needs its alerts' fields."
             )
         self.count = int(self.of_row.max()) + 1
@@ -62,7 +65,7 @@ class Alerts:
         if self._times is not None:
             np.fmin.at(self.times, self.of_row[self.rows], self._times[self.rows])
         if not (self.verdicts != UNDECIDED).any():
-            raise BadInput(
+            raise NoAlerts(
                 f"None of the {self.count:,} alerts of {rule} has a verdict in {self.label!r}. "
                 "Name the field that holds them with --label FIELD."
             )
