@@ -75,7 +75,7 @@ def _contents(
             files[None] = 0
         else:
             files |= {Path(os.path.abspath(file)): file.stat().st_size for file in files_in(Path(one))}
-    root = os.path.commonpath([file.parent for file in files if file] or [""])
+    root = os.path.commonpath([file.parent for file in files if file] or [Path()])
     done, total = 0, sum(files.values())
     for file, size in files.items():
         with opened(file) as stream:

@@ -6,12 +6,13 @@ it is all that a Security event has. Sysmon's network and DNS events, in turn, d
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from rulegen.core.errors import BadInput
-from rulegen.core.table import Numbers, Texts
+from rulegen.core.table import Column, Numbers, Texts
 from rulegen.data.options import DEFAULTS, ReadOptions
 from rulegen.data.times import epoch_seconds
 from rulegen.hunt.graph.fields import text
@@ -22,22 +23,32 @@ _STEADY_SECONDS = 5.0
 _SAME_CLOCK_SECONDS = 1.0
 
 
-def seconds(times: Sequence[Any], field: str, options: ReadOptions) -> np.ndarray:
+def seconds(times: Sequence[Any], field: str, source: str, options: ReadOptions) -> np.ndarray:
     """Times in any spelling. None is NaN."""
-    if set(map(type, times)) <= {float, type(None)}:
-        return epoch_seconds(Numbers(np.array(times, np.float64)), field, options)
-    codes: dict[str, int] = {}
-    rows = [-1 if time is None else codes.setdefault(text(time), len(codes)) for time in times]
-    return epoch_seconds(Texts(np.array(rows, np.int64), list(codes)), field, options)
-
-
-def event_times(happened: Sequence[Any], logged: Sequence[Any], options: ReadOptions) -> tuple[np.ndarray, np.ndarray]:
+    kinds = set(map(type, times)) - {type(None)}
+    column: Column
+    if kinds <= {float}:
+        column = Numbers(np.array(times, np.float64))
+    else:
+        spelled = times if kinds == {str} else [None if time is None else text(time) for time in times]
+        distinct = [time for time in dict.fromkeys(spelled) if time is not None]
+        codes = dict(zip([None, *distinct], count(-1)))
+        column = Texts(np.fromiter(map(codes.__getitem__, spelled), np.int64, len(spelled)), distinct)
     try:
-        first = seconds(happened, "UtcTime", DEFAULTS)
+        return epoch_seconds(column, field, options)
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from None
+
+
+def event_times(
+    happened: Sequence[Any], logged: Sequence[Any], source: str, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        first = seconds(happened, "UtcTime", source, DEFAULTS)
     except BadInput:  # a spreadsheet has spelled it anew
-        first = seconds(happened, "UtcTime", replace(options, time_zone=None))
+        first = seconds(happened, "UtcTime", source, replace(options, time_zone=None))
     try:
-        return first, seconds(logged, "the time", options)
+        return first, seconds(logged, "time of logging", source, options)
     except BadInput:
         if np.isnan(first).any():
             raise

@@ -64,6 +64,7 @@ Origin = tuple[Log, int, int, int, int, Any, Any]
 class Collector:
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
+        self.source = ""  # the file being read
         self.texts = Interner()
         self.mentions: list[Mention] = []
         self.skipped: Counter[str] = Counter()
@@ -109,7 +110,7 @@ class Collector:
         block = np.zeros(len(self._pending), ROW)
         for (name, _), values in zip(_COLUMNS + _ORIGIN, columns, strict=True):
             block[name] = values
-        block["time"], block["logged"] = event_times(happened, logged, self.options)
+        block["time"], block["logged"] = event_times(happened, logged, self.source, self.options)
         self._blocks.append(block)
         self._pending.clear()
 

@@ -29,6 +29,7 @@ class LogReader:
     def read(self, name: str, records: Records) -> None:
         """Events that name no host are taken to share one with the other files of their folder."""
         collector = self._collector
+        collector.source = name
         folder, file = "" if "://" in name else posixpath.dirname(name), collector.texts[name]
         for line, record in records:
             if node_link.recognises(record):
@@ -78,7 +79,7 @@ class LogReader:
 
     def _time_calls(self) -> None:
         fresh, self._timed_calls = self._calls[self._timed_calls :], len(self._calls)
-        times = seconds([call.time for call in fresh], "the time", self._collector.options)
+        times = seconds([call.time for call in fresh], "@timestamp", self._collector.source, self._collector.options)
         for call, time in zip(fresh, np.nan_to_num(times).tolist(), strict=True):
             call.time = time
 

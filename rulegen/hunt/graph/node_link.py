@@ -38,7 +38,7 @@ class NodeLinkReader:
     def read(self, graph: Record, file: str, line: int) -> int:
         """Returns how many links the graph has."""
         collector, place = self._collector, f"{file}: graph {line:,}"
-        nodes, links = graph["nodes"], graph.get("links", graph.get("edges"))
+        nodes, links = graph["nodes"], graph["links" if "links" in graph else "edges"]
         if not all(isinstance(items, list) and all(isinstance(one, dict) for one in items) for items in (nodes, links)):
             raise BadInput(f"{place}: its nodes and links must be lists of objects. Save it with node_link_data.")
         numbers = {text(node.get("id")): self._node(node, (file, line)) for node in nodes}

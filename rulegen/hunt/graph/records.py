@@ -63,7 +63,8 @@ def table_records(tables: Iterable[dict[str, pa.Array]]) -> Records:
 
 
 def _lines(name: str, chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    number, unfinished, size = 1, [], 0
+    number, size = 1, 0
+    unfinished: list[bytes] = []
     for chunk in chain(chunks, [b"\n"]):
         *lines, rest = chunk.split(b"\n")
         if lines:

@@ -154,7 +154,7 @@ class Replay:
 
     def _behind(self, process: _Process, number: int) -> int | None:
         descriptor = process.descriptors.get(number)
-        return descriptor and descriptor.node
+        return descriptor.node if descriptor else None
 
     def _open(self, call: Call, process: _Process) -> None:
         process.descriptors.pop(call.result, None)
