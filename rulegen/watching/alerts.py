@@ -120,7 +120,7 @@ def _moment(packet: Traffic) -> datetime:
 
 def _story(burst: Burst) -> Story:
     story = tell(burst.sent, burst.finding)
-    if burst.packets <= _SAMPLED * len(burst.finding.both_ways if burst.finding else burst.sent):
+    if burst.packets <= 10 + _SAMPLED * len(burst.finding.both_ways if burst.finding else burst.sent):
         return story
     whole = f"{burst.packets:,} anomalous packets in {duration_text(burst.last.clock[0] - burst.first.clock[0])}"
     return replace(story, what=f"{story.what} (counted in part of a burst of {whole})")

@@ -17,7 +17,8 @@ from rulegen.watching.story import commonest
 QUIET_SECONDS = 60.0  # end a burst, and are how far back a pattern looks
 _CONTEXT_PACKETS, _CANDIDATE_PACKETS, _FIRST_PACKETS = 50_000, 20_000, 2_000
 _SAVED_PACKETS, _SAVED_BYTES = 5_000, 4_000_000  # of the context
-_FEWEST_FAINT = 3  # packets that score under the lone threshold
+_FEWEST_PACKETS = 3  # of a burst, unless one scores far higher than is asked of them
+_CLEARER = 1.25  # a later packet that scores so many times higher is explained instead
 _MOST_HOSTS = 1000  # past this, picking out their packets costs more than it saves
 _MOST_OPEN, _MOST_NEW_UNNAMED = 32, 3
 
@@ -29,7 +30,7 @@ class Stretch:
     traffic: Traffic
     inputs: np.ndarray
     scores: np.ndarray
-    screened: np.ndarray  # packets of an attack that was kept out of the training
+    screened: np.ndarray  # packets of an attack that the detector had to be trained on
 
     def __getitem__(self, rows: slice) -> Stretch:
         return Stretch(self.traffic[rows], self.inputs[rows], self.scores[rows], self.screened[rows])
@@ -78,7 +79,7 @@ class Bursts:
         traffic, baseline = stretch.traffic, self._baseline
         left = (stretch.scores > baseline.threshold) | stretch.screened
         strong = stretch.scores > baseline.lone_threshold
-        if left.sum() < _FEWEST_FAINT and not strong.any():
+        if left.sum() < _FEWEST_PACKETS and not strong.any():
             return
         ends = np.append(traffic.src[left], traffic.dst[left])
         hosts = np.unique(ends) if distinct(ends) <= _MOST_HOSTS else None
@@ -89,10 +90,17 @@ class Bursts:
             own = left & among(pairs, finding.sent.pairs) & (traffic.packets.id >= first) & (traffic.packets.id <= last)
             # Calls and video are one-way streams too, so that pattern alone says little.
             telling = finding.key not in baseline.usual and (finding.kind != "packet-flood" or stretch.screened.any())
-            if (own & strong).any() or (telling and own.sum() >= _FEWEST_FAINT):
+            if (own & strong).any() or (telling and own.sum() >= _FEWEST_PACKETS):
                 self._named(finding, stretch, own)
                 left &= ~own
         self._unnamed(stretch, left & strong)
+
+    def is_due_alert(self, burst: Burst) -> bool:
+        """Every network has its odd packet now and then."""
+        if burst.trigger is None:
+            return False
+        glaring = 2 * self._baseline.lone_threshold - self._baseline.threshold
+        return burst.finding is not None or burst.packets >= _FEWEST_PACKETS or burst.trigger.score > glaring
 
     def close(self, now: float) -> list[Burst]:
         ended = [burst for burst in self.open if burst.deadline <= now]
@@ -122,6 +130,9 @@ class Bursts:
             # An attack taints the features of its hosts' ordinary packets, which must not prolong it.
             if own.any() and not burst.finding:
                 self._extend(burst, traffic[own])
+                row = int(np.flatnonzero(own)[stretch.scores[own].argmax()])
+                if burst.trigger and stretch.scores[row] > _CLEARER * abs(burst.trigger.score):
+                    burst.trigger = self._trigger(stretch, row)
                 if not burst.alert_id and len(burst.sent) < _SAVED_PACKETS:
                     self._describe(burst, Traffic.joined([burst.sent, traffic[own]]), None)
         for turn in range(1, _MOST_NEW_UNNAMED + 1):

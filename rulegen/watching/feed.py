@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 
 from rulegen.packets.batch import PacketBatch, concatenate
@@ -12,7 +12,7 @@ _TICK = 0.2  # seconds
 _AHEAD, _GATHERED_PACKETS = 4, 2048
 
 
-def feed(batches: Iterable[PacketBatch], stop: threading.Event) -> Iterator[PacketBatch | None]:
+def feed(batches: Iterable[PacketBatch], stop: threading.Event) -> Generator[PacketBatch | None, None, None]:
     """A pipe's small batches are joined. None is a moment in which nothing came."""
     ahead: queue.Queue[PacketBatch | Exception | None] = queue.Queue(_AHEAD)
     abandoned = threading.Event()
@@ -36,7 +36,8 @@ def feed(batches: Iterable[PacketBatch], stop: threading.Event) -> Iterator[Pack
         ended = False
         while not ended:
             # What was read before an interrupt is still watched.
-            ended, parts, packets, failure = stop.is_set(), [], 0, None
+            ended, packets, failure = stop.is_set(), 0, None
+            parts: list[PacketBatch] = []
             until = time.monotonic() + _TICK
             with suppress(queue.Empty):
                 while (ended or packets < _GATHERED_PACKETS) and len(parts) < (_AHEAD if ended else _GATHERED_PACKETS):

@@ -74,16 +74,20 @@ class _Search:
         owners = macs[first][host]
         usurps = is_arp & (macs != owners) & (owners != ABSENT)
         senders = np.where(packets.src_mac == ABSENT, macs, packets.src_mac)
+        # A busy gateway asks and answers a lot, but each request has its answer.
+        asks, answers = (self._per_talk(is_arp & ((packets.arp_op == ARP_REQUEST) == side)) for side in (True, False))
+        unmatched = np.abs(asks - answers) > np.minimum(asks, answers)
+        repeated = self._per_talk(is_arp) >= _ARP_STORM[0]
         found = set()
         for least, chosen in ((_SWEPT_ADDRESSES, is_arp), (1, usurps)):
             for mac, rows in self._groups(chosen, senders, least):
-                asked = traffic.dst[rows[packets.arp_op[rows] == ARP_REQUEST]]
+                asked = traffic.dst[rows[(packets.arp_op[rows] == ARP_REQUEST) & unmatched[rows]]]
                 owner = next(iter(owners[rows[usurps[rows]]].tolist()), ABSENT)
                 if mac in found:
                     continue
                 if distinct(asked) >= _SWEPT_ADDRESSES:
                     kind = "arp-sweep"
-                elif self._is_rush(rows, *_ARP_STORM):
+                elif self._is_rush(rows[(unmatched | repeated)[rows]], *_ARP_STORM):
                     kind = "arp-storm"
                 elif chosen is usurps:
                     kind = "arp-poisoning"

@@ -19,7 +19,7 @@ _START_SECONDS, _START_PACKETS = 300.0, 50_000
 _LEAST_START = 1_000  # packets, however long they take
 _SHORT_SHARE = 3  # of a short stream, one part in so many is learned from
 _MOST_HELD_BYTES = 300_000_000
-_ENOUGH_UNDER_ATTACK = 200
+_LEAST_EARLY = 200  # packets, where there is reason to stop learning early
 # Packets a second. Slower scans, and uploads and streams, are part of many a benign network.
 _BLATANT = {"packet-flood": 1000, "exfiltration": np.inf, "arp-poisoning": np.inf}
 _BLATANT_OTHERS = 20
@@ -29,7 +29,7 @@ _MOST_NAMED = 3
 @dataclass(frozen=True, eq=False)
 class Training:
     benign: Traffic
-    screened: np.ndarray  # ids of the packets that were left out, as they are plainly an attack
+    screened: np.ndarray  # ids of an attack's packets, where there was nothing else to learn from
     usual: np.ndarray  # keys of the patterns that are in the benign packets
     warnings: list[str]
 
@@ -76,7 +76,7 @@ class StreamStart:
 
     def is_under_attack(self) -> bool:
         """Whether a live stream had better be watched now, with the little that there is to learn from."""
-        if self._packets < _ENOUGH_UNDER_ATTACK:
+        if self._packets < _LEAST_EARLY:
             return False
         self._parts = [Traffic.joined(self._parts)]
         traffic = self._parts[0]
@@ -86,25 +86,25 @@ class StreamStart:
         """A live stream is `hurried`: there is no waiting to see how long it is."""
         _check_enough(self._packets, self._name)
         traffic = Traffic.joined(self._parts)
-        screened = _blatant(traffic)
-        clean = traffic[~np.isin(traffic.packets.id, screened)]
-        warnings = []
+        attack = _blatant(traffic)
+        clean = traffic[~np.isin(traffic.packets.id, attack)]
         if len(clean) < FEWEST_PACKETS:
-            clean = traffic
-            warnings.append(
-                "Nearly all of it is an attack, so the scores mean little. Give benign traffic with --train."
-            )
-        length = max(_LEAST_START, clean.clock.searchsorted(clean.clock[0] + _START_SECONDS))
-        length = min(length, _START_PACKETS)
-        if not hurried:
-            # An attack that no pattern knows may be most of the packets, and only a little of the time.
-            early = clean.clock.searchsorted(clean.clock[0] + np.ptp(clean.clock) / _SHORT_SHARE)
-            length = min(length, max(early, _ENOUGH_UNDER_ATTACK), max(len(clean) // _SHORT_SHARE, FEWEST_PACKETS))
-        benign = clean[:length]
-        last_id = benign.packets.id[-1]
-        if screened.size and screened[0] < last_id and not warnings:
-            warnings.append(f"An attack begins at frame {screened[0]:,}. Its packets are left out of the training.")
-        return _training(benign, screened[screened <= last_id], warnings)
+            warning = "Nearly all of it is an attack, so the scores mean little. Give benign traffic with --train."
+            return _training(_start_of(traffic, hurried), attack, [warning])
+        benign, warnings = _start_of(clean, hurried), []
+        if attack.size and attack[0] < benign.packets.id[-1]:
+            warnings.append(f"What may be an attack begins at frame {attack[0]:,}. It is left out of the training.")
+        return _training(benign, attack[:0], warnings)
+
+
+def _start_of(traffic: Traffic, hurried: bool) -> Traffic:
+    clock = traffic.clock
+    length = min(_START_PACKETS, max(_LEAST_START, int(clock.searchsorted(clock[0] + _START_SECONDS))))
+    if hurried:
+        return traffic[:length]
+    # An attack that no pattern knows may be most of the packets, and only a little of the time.
+    early = max(int(clock.searchsorted(clock[0] + np.ptp(clock) / _SHORT_SHARE)), _LEAST_EARLY)
+    return traffic[: min(length, early, max(len(clock) // _SHORT_SHARE, FEWEST_PACKETS))]
 
 
 def _training(benign: Traffic, screened: np.ndarray, warnings: list[str]) -> Training:
@@ -112,9 +112,7 @@ def _training(benign: Traffic, screened: np.ndarray, warnings: list[str]) -> Tra
     usual = {one.key: one for one in kept}
     for finding in list(usual.values())[:_MOST_NAMED]:
         story = tell(finding.sent, finding)
-        warnings.append(
-            f"Learned as normal, though it {story.title.replace('L', 'l', 1)}: {story.what}, from {story.who}."
-        )
+        warnings.append(f"Learned as normal: {story.what}, sent by {story.who}. {story.title}.")
     return Training(benign, screened, np.array(list(usual), np.int64), warnings)
 
 

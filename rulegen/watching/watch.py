@@ -164,17 +164,18 @@ class Watching:
             folder = EvidenceFolder(settings.evidence, settings.evidence_limit * 1e6)
         self._maker = AlertMaker(baseline, self._key, folder)
         monitor = Monitor(baseline, self.report.timeline, self._screened)
+        self._bursts = monitor.bursts
         try:
             for batch in stream:
                 if batch is not None:
                     for burst in monitor.feed(batch):
                         yield from self._settle(burst, ongoing=False)
                     self.report.packets += len(batch)
-                    self._progress("Watching", self._reader and self._reader.done)
+                    self._progress("Watching", self._reader.done if self._reader else None)
                 if self.is_live and time.monotonic() > looked + _LOOK_EVERY:
                     monitor.examine()
                     looked = time.monotonic()
-                    yield from self._overdue(monitor.bursts.open, looked)
+                    yield from self._overdue(looked)
         except BadInput as error:  # what came before the damage is still worth its alerts
             failure = error
         monitor.examine()
@@ -183,8 +184,8 @@ class Watching:
         if failure:
             raise failure
 
-    def _overdue(self, bursts: list[Burst], now: float) -> Iterator[PacketAlert]:
-        self._opened = {burst: self._opened.get(burst, now) for burst in bursts}
+    def _overdue(self, now: float) -> Iterator[PacketAlert]:
+        self._opened = {burst: self._opened.get(burst, now) for burst in self._bursts.open}
         for burst, opened in self._opened.items():
             if not burst.alert_id and (burst.finding or now >= opened + _UNNAMED_WAIT):
                 yield from self._settle(burst, ongoing=True)
@@ -192,9 +193,9 @@ class Watching:
     def _settle(self, burst: Burst, ongoing: bool) -> Iterator[PacketAlert]:
         """Yields the burst's alert unless it is out already. The report gets its latest counts either way."""
         report, span = self.report, (float(burst.first.clock[0]), float(burst.last.clock[0]))
-        if burst.alert_id:
-            if timed := report.shown.get(burst.alert_id):
-                report.shown[burst.alert_id] = TimedAlert(replace(timed.alert, ongoing=ongoing, **extent(burst)), *span)
+        if burst.alert_id and (timed := report.shown.get(burst.alert_id)):
+            report.shown[burst.alert_id] = TimedAlert(replace(timed.alert, ongoing=ongoing, **extent(burst)), *span)
+        if not self._bursts.is_due_alert(burst):
             return
         alert = self._maker.make(burst, ongoing)
         burst.alert_id, burst.trigger, burst.context = alert.id, None, None

@@ -80,6 +80,28 @@ def test_fresh_state_and_old_state_raise_no_alert(model):
     assert watch("capture.pcapng", train=capture(background=1500, path="short.pcapng")[0]).alerts == []
 
 
+def test_a_busy_gateway_is_no_arp_storm():
+    result = watch(capture(background=simulator.benign(60_000, rate=6000, clients=200))[0])
+    assert result.alerts == [] and not any("ARP" in one or "attack" in one for one in result.report.warnings)
+
+
+def test_an_odd_packet_is_no_alert_unless_it_is_glaring(benign):
+    def size(rows):
+        return rows[:, FEATURE_NAMES.index("HpHp_5_mean_0")]
+
+    def alerts(length, count):
+        odd = scenes.changed(scenes.probes(count, start=LATER), length=length)
+        return len(watch(capture(odd, background=scenes.read(benign))[0], train=benign, detector=size).alerts)
+
+    just_over = int(watch(benign, train=benign, detector=size).report.lone_threshold) + 2
+    assert [alerts(just_over, 1), alerts(just_over, 3), alerts(9000, 1)] == [0, 1, 1]
+
+
+def test_slow_arp_poisoning_is_named_if_it_is_anomalous(model):
+    path, _ = capture(scenes.arp_spoofing(6, start=LATER, rate=0.5))
+    assert names(watch(path, model=model, threshold=0).alerts).count("arp-poisoning") == 1
+
+
 def test_the_aftermath_is_no_alert_and_hides_no_later_attack(model):
     later = scenes.chatter(2000, start=LATER + 150), scenes.telnet_scan(500, start=LATER + 300)
     flood = scenes.unspoofed_syn_flood(60_000, start=LATER)
