@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulegen.hunt.matching.links import Links
-from rulegen.hunt.matching.pair import Pair
+from rulegen.hunt.matching.pair import Demand, Pair
 
 FEATURES = 12
 _OPTIONAL_WEIGHT = 0.25
@@ -35,8 +35,7 @@ def cells_of(pair: Pair, links: Links) -> Cells:
     query_size, size = pair.similarity.shape
     demands = pair.demands
     demand_of = {number: index for index, demand in enumerate(demands) for number in demand.steps}
-    weights = np.array([demand.weight * (_OPTIONAL_WEIGHT if demand.optional else 1.0) for demand in demands])
-    weights /= max((demand.weight for demand in demands), default=1) or 1
+    weights = _weights(demands)
     sources, targets, demand, hops = (
         np.array(
             [
@@ -71,6 +70,14 @@ def cells_of(pair: Pair, links: Links) -> Cells:
         wire_port[order],
         far[order],
         (_HOP_DECAY ** (np.tile(hops, 2)[order, None] - 1)).astype(np.float32),
+    )
+
+
+def _weights(demands: Sequence[Demand]) -> np.ndarray:
+    """The heaviest required step has 1. However heavy an optional step is, it has much less."""
+    heaviest = [max((one.weight for one in demands if one.optional == kind), default=1) or 1 for kind in (False, True)]
+    return np.array(
+        [one.weight / heaviest[one.optional] * (_OPTIONAL_WEIGHT if one.optional else 1) for one in demands]
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from rulegen.hunt.matching.links import Links, Path, find_links, paths_of, supported
 from rulegen.hunt.matching.pair import Alignment, Pair
 
-_OPTIONAL_SHARE = 0.05  # of the score: enough to rank by, too little to decide a match
+OPTIONAL_SHARE = 0.05  # of the score: enough to rank by, too little to decide a match
 _TIE_BREAK = 0.01
 
 
@@ -41,7 +41,7 @@ def influence_score(
         if node is not None and pair.query_named[number] and pair.candidate_named[node] and number not in anchors
     ]
     names = sum(agreement) / len(agreement) if agreement else 1.0
-    return steps * (1 - settings.name_share * (1 - names)) * (1 - _OPTIONAL_SHARE * (1 - extras))
+    return steps * (1 - settings.name_share * (1 - names)) * (1 - OPTIONAL_SHARE * (1 - extras))
 
 
 def _influence(path: Path | None, settings: PoirotSettings) -> float:
@@ -58,7 +58,7 @@ def grow(pair: Pair, links: Links, settings: PoirotSettings) -> tuple[int | None
     for step, found in zip(pair.steps, links, strict=True):
         if found:
             sources, targets = np.array(list(found)).T
-            weight = step.weight * (_OPTIONAL_SHARE if step.optional else 1)
+            weight = step.weight * (OPTIONAL_SHARE if step.optional else 1)
             # Of two paths that score the same, the shorter is the better evidence.
             gain = weight * np.array([_influence(path, settings) - _TIE_BREAK * len(path) for path in found.values()])
             flows.append((step.source, step.target, sources, targets, gain, weight))

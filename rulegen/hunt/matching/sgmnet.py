@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from rulegen.hunt.matching.cells import Cells, cells_of
-from rulegen.hunt.matching.coverage import Coverage, coverage_of
+from rulegen.hunt.matching.coverage import Coverage, conflicts, coverage_of
 from rulegen.hunt.matching.links import Links, find_links, paths_of, supported
 from rulegen.hunt.matching.network import PLAIN, Operations, Parameters, dense, dense_shapes, forward
 from rulegen.hunt.matching.pair import Alignment, Pair
 
 VERDICT_SHAPES = dense_shapes("verdict_hidden", 2, 16) | dense_shapes("verdict", 16, 1)
-_COMPLETENESS_SHARE = 0.2  # of the score, so that fuller matches rank first among those that are equally sure
-_WITNESS_BONUSES = (3.0, 0.7, 8.0)  # from trusting the network to trusting the cells that are already kept
+_CENTRE, _SCALE = 0.3, 30  # spread the shares around 0, where training starts
+_COMPLETENESS_SHARE = 0.4  # of the score, so that fuller matches rank first among those that are equally sure
+# What a witness adds to a cell's log confidence, and what another name takes from it. They trade steps against names.
+_READINGS = ((3.0, 0.0), (0.7, 5.0), (1.5, -2.0), (3.0, 2.0))
 
 
 def match_by_network(pair: Pair, parameters: Parameters) -> Alignment:
@@ -37,18 +39,18 @@ def alignments(pair: Pair, links: Links, parameters: Parameters) -> Iterator[tup
         return
     cells = cells_of(pair, links)
     confidence = forward(parameters, cells)[-1].confidence
-    for bonus in _WITNESS_BONUSES:
-        kept = _percolate(cells, confidence, bonus)
+    renamed = conflicts(pair)[cells.row, cells.column]
+    for bonus, penalty in _READINGS:
+        kept = _percolate(cells, np.log(confidence) - penalty * renamed, bonus)
         chosen = anchor | dict(zip(cells.row[kept].tolist(), cells.column[kept].tolist(), strict=True))
         yield supported(pair, links, [chosen.get(number) for number in numbers])
 
 
-def _percolate(cells: Cells, confidence: np.ndarray, bonus: float) -> list[int]:
+def _percolate(cells: Cells, priority: np.ndarray, bonus: float) -> list[int]:
     """Greedy matching in which each kept cell raises those that it witnesses.
 
     Two like branches tie in every layer, and plain greedy matching may take half of each.
     """
-    priority = np.log(confidence)
     unwitnessed = bonus * cells.port_weight[:, 0]
     kept = []
     while priority[cell := int(priority.argmax())] > -np.inf:
@@ -63,7 +65,9 @@ def _percolate(cells: Cells, confidence: np.ndarray, bonus: float) -> list[int]:
 def verdict_logit(parameters: Parameters, shortfalls: np.ndarray, ops: Operations = PLAIN) -> np.ndarray:
     """Rows of `shortfalls` hold the missing and the renamed share. More of either never raises the logit."""
     absolute = {name: ops.np.abs(parameters[name]) if "weight" in name else parameters[name] for name in VERDICT_SHAPES}
-    return -dense(absolute, "verdict", ops.relu(dense(absolute, "verdict_hidden", 10 * shortfalls)))[:, 0]
+    return -dense(absolute, "verdict", ops.relu(dense(absolute, "verdict_hidden", _SCALE * (shortfalls - _CENTRE))))[
+        :, 0
+    ]
 
 
 def score_of(coverage: Coverage, parameters: Parameters) -> float:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -52,7 +52,8 @@ class WordVectors:
         return np.array([self._embedding(name) for name in names], np.float32).reshape(-1, DIMENSIONS)
 
     @cached_property
-    def _embedding(self):  # type: ignore[no-untyped-def]
+    def _embedding(self) -> Callable[[str], np.ndarray]:
+        """The last part of a name counts for more than its folders."""
         known = dict(zip(self.vocabulary, self.vectors, strict=True))
 
         def direction(text: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Whether a candidate holds a query, decided exactly. This is the label of a sampled pair, and too slow to hunt with."""
+"""Whether a candidate holds a query, decided exactly. This labels sampled pairs, and is too slow to hunt with."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rulegen.hunt.matching.coverage import conflicts, coverage_of, required_names
+from rulegen.hunt.matching.coverage import Coverage, conflicts, coverage_of, required_names
 from rulegen.hunt.matching.links import Links, paths_of
 from rulegen.hunt.matching.pair import Pair
 from rulegen.hunt.matching.poirot import PoirotSettings, grow
@@ -18,7 +18,10 @@ _INFEASIBLE = 2  # SciPy's status
 
 
 def within_tolerance(pair: Pair, links: Links, nodes: Sequence[int | None]) -> bool:
-    coverage = coverage_of(pair, nodes, paths_of(pair, links, nodes))
+    return tolerable(coverage_of(pair, nodes, paths_of(pair, links, nodes)))
+
+
+def tolerable(coverage: Coverage) -> bool:
     return coverage.missing <= MOST_MISSING + _SLACK and coverage.renamed <= MOST_RENAMED + _SLACK
 
 

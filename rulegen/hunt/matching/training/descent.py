@@ -95,15 +95,12 @@ def fit_network(start: Parameters, samples: Sequence[Sample], steps: int, seed: 
 
 
 def fit_verdict(start: Parameters, coverages: Sequence[Coverage], positive: np.ndarray) -> Parameters:
-    cases, counts = np.unique(
-        [(one.missing, one.renamed, sign) for one, sign in zip(coverages, np.where(positive, 1, -1), strict=True)],
-        axis=0,
-        return_counts=True,
-    )
+    """Each distinct case counts once, as the rare ones lie at the boundary."""
+    signs = np.where(positive, 1, -1)
+    cases = np.unique([(one.missing, one.renamed, sign) for one, sign in zip(coverages, signs, strict=True)], axis=0)
 
     def loss(parameters: Parameters) -> float:
-        margins = cases[:, 2] * verdict_logit(parameters, cases[:, :2], TRACED)
-        return anp.dot(counts / counts.sum(), anp.logaddexp(0, -margins))
+        return anp.sum(anp.logaddexp(0, -cases[:, 2] * verdict_logit(parameters, cases[:, :2], TRACED)))
 
     own = {name: start[name] for name in VERDICT_SHAPES}
     return _adam(own, lambda parameters, _: grad(loss)(parameters), _VERDICT_STEPS, 0.1)

@@ -1,7 +1,7 @@
 """Training pairs, as in section 4.3 of the paper, in the shapes that hunters' queries have."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from math import ceil
@@ -44,12 +44,13 @@ class Style:
     candidate_sizes: tuple[int, ...]
     named: tuple[float, ...]  # shares of the query's nodes
     hidden: float = 0.0  # how often the candidate names only a few indicators
+    unlogged: float = 0.0  # how often many steps are optional, as those are that a log cannot show
     loose: bool = False  # with optional, alternative and weighted steps
 
 
 STYLES = (
     Style("hand-written", 0.5, (1, 7), (8, 15, 30, 60), (0.0, 0.3, 0.7, 1.0), loose=True),
-    Style("report", 0.4, (8, 25), (25, 40, 80), (0.5, 0.8, 1.0), hidden=0.35),
+    Style("report", 0.4, (8, 25), (25, 40, 80), (0.5, 0.8, 1.0), hidden=0.35, unlogged=0.2),
     Style("paper", 0.1, (40, 50), (60, 100), (1.0,)),
 )
 
@@ -82,12 +83,13 @@ class Sampler:
 
     def planted(self, change: Change) -> Sample:
         """A query with the neighbourhood that it was cut from. Only a heavy change can make it a negative."""
-        style = self._style()
-        for _ in range(_ATTEMPTS):
+        for style in self._attempts():
             sketch = self._neighbourhood(self._rng.choice(self._namesakes[self._anchor()]), style)
             if cut := self._flow(sketch, style):
                 query, origin, steps, actions = self._query(sketch, cut, style)
-                self._perturb(sketch, cut, [node for node, name in zip(origin, query.names) if name], change)
+                self._perturb(
+                    sketch, cut, [node for node, name in zip(origin, query.names, strict=False) if name], change
+                )
                 pair = self._pair(query, steps, actions, sketch, style)
                 links = find_links(pair)
                 truth = supported(pair, links, [*origin, *[None] * (len(query.kinds) - len(origin))])
@@ -98,8 +100,7 @@ class Sampler:
 
     def foreign(self, change: Change) -> Sample:
         """A query with the neighbourhood of a namesake of its anchor, proven not to contain it."""
-        style = self._style()
-        for _ in range(_ATTEMPTS):
+        for style in self._attempts():
             key = self._anchor()
             if len(self._namesakes[key]) > 1:
                 here, there = self._rng.sample(self._namesakes[key], 2)
@@ -119,8 +120,12 @@ class Sampler:
                     return Sample(pair, links, style.name, False, None)
         raise _too_little()
 
-    def _style(self) -> Style:
-        return self._rng.choices(self._styles, [style.share for style in self._styles])[0]
+    def _attempts(self) -> Iterator[Style]:
+        """A style that the logs are too small for is given up."""
+        while self._styles:
+            style = self._rng.choices(self._styles, [style.share for style in self._styles])[0]
+            yield from [style] * _ATTEMPTS
+            self._styles = [other for other in self._styles if other is not style]
 
     def _anchor(self) -> tuple[int, str]:
         return self._rng.choice(self._processes if self._rng.random() < 0.8 else self._others)
@@ -144,6 +149,8 @@ class Sampler:
         steps = [Step(origin.index(actor), origin.index(target)) for actor, _, target in cut]
         actions = [[action] for _, action, _ in cut]
         if not style.loose:
+            if rng.random() < style.unlogged:
+                steps[1:] = [replace(step, optional=rng.random() < 0.4) for step in steps[1:]]
             return query, origin, steps, actions
         ends = Counter(end for step in steps for end in (step.source, step.target))
         for number, step in enumerate(list(steps)):
@@ -197,7 +204,7 @@ class Sampler:
             similarity,
             np.array([bool(name) for name in query.names]),
             known,
-            _seeds(similarity, ceil(rng.choice((SEED_SHARE, SEED_SHARE, 1)) * len(query.names))),
+            _seeds(similarity)[: rng.choice((ceil(SEED_SHARE * len(query.names)), None))],
             tuple(steps),
             edges[:, [0, 2]],
             (edges[:, 1] == Action.START) | (edges[:, 1] == Action.REMOTE_THREAD),
@@ -205,12 +212,12 @@ class Sampler:
         )
 
 
-def _seeds(similarity: np.ndarray, count: int) -> np.ndarray:
-    """The anchors, then nodes whose name is on one node of each graph. The true alignment has no part in this."""
+def _seeds(similarity: np.ndarray) -> np.ndarray:
+    """The anchors, then nodes of the same name, the rarest first. The true alignment has no part in this."""
     same = similarity >= 1
     same[0, :] = same[:, 0] = False
-    same &= (same.sum(axis=0) == 1) & (same.sum(axis=1, keepdims=True) == 1)
-    return np.concatenate([[[0, 0]], np.argwhere(same)])[:count]
+    found = np.argwhere(same)
+    return np.concatenate([[[0, 0]], found[np.argsort(same.sum(axis=1)[found[:, 0]], kind="stable")]])
 
 
 def _nodes_of(cut: list[Edge]) -> list[int]:
@@ -218,7 +225,4 @@ def _nodes_of(cut: list[Edge]) -> list[int]:
 
 
 def _too_little() -> BadInput:
-    return BadInput(
-        "The logs hold too little activity to train on: pairs need several programs, with 40 or more distinct "
-        "events around some of them. Give more logs."
-    )
+    return BadInput("The logs hold too little to train on. Give logs in which several programs do different things.")

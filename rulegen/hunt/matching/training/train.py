@@ -16,8 +16,9 @@ from rulegen.hunt.graph.graph import ProvenanceGraph
 from rulegen.hunt.matching.coverage import Coverage, coverage_of
 from rulegen.hunt.matching.links import paths_of
 from rulegen.hunt.matching.network import Parameters
-from rulegen.hunt.matching.poirot import match_by_influence
-from rulegen.hunt.matching.sgmnet import alignments, match_by_network
+from rulegen.hunt.matching.poirot import OPTIONAL_SHARE, match_by_influence
+from rulegen.hunt.matching.sgmnet import alignments, match_by_network, score_of
+from rulegen.hunt.matching.training.containment import tolerable
 from rulegen.hunt.matching.training.descent import fit_network, fit_verdict, gaussian
 from rulegen.hunt.matching.training.sampling import Change, Sample, Sampler
 from rulegen.hunt.matching.training.tuning import Errors, best_threshold, tune_poirot
@@ -25,7 +26,9 @@ from rulegen.hunt.matching.training.word2vec import learn_words
 from rulegen.hunt.matching.weights import SHAPES, Weights
 
 PAIRS = 8000
-_PAIRS_PER_STEP = 4
+_PAIRS_PER_STEP = 3
+_FALSE_ALARM_COST = 10  # in misses. The baseline's threshold is for the fewest errors, by which the two are compared
+_MARGIN = 0.01  # thresholds stay this far under the score of a match that lacks every optional step
 _TUNING_SHARE = 4  # one capture in this many is kept for the thresholds
 
 
@@ -70,8 +73,7 @@ def train_on_graphs(
     parameters = fit_network(gaussian(SHAPES, seed), planted, pairs // _PAIRS_PER_STEP, seed, progress)
 
     progress("Learning the verdict", None)
-    judged = planted[: pairs // 2] + [sampler.foreign(Change.TOLERABLE) for _ in range(pairs // 6)]
-    parameters |= fit_verdict(parameters, _coverages(judged, parameters), _labels(judged))
+    parameters |= fit_verdict(parameters, *_verdict_cases(planted, parameters))
 
     progress("Choosing thresholds", None)
     sampler = Sampler(tuning, words, seed + 1)
@@ -81,10 +83,12 @@ def train_on_graphs(
         for draw in (sampler.planted, sampler.foreign)
         for change in (Change.NONE, Change.TOLERABLE)
     ]
-    positive = _labels(samples)
+    positive = np.array([sample.positive for sample in samples])
     scores = np.array([match_by_network(sample.pair, parameters).score for sample in samples])
-    threshold = best_threshold(scores, positive)
+    bare = score_of(Coverage(missing=0, renamed=0, completeness=0), parameters)
+    threshold = min(best_threshold(scores, positive, _FALSE_ALARM_COST), bare - _MARGIN)
     poirot, poirot_threshold = tune_poirot(samples)
+    poirot_threshold = min(poirot_threshold, 1 - OPTIONAL_SHARE - _MARGIN)
     poirot_scores = np.array([match_by_influence(sample.pair, poirot).score for sample in samples])
     return Training(
         Weights(words, parameters, threshold, poirot, poirot_threshold),
@@ -94,10 +98,13 @@ def train_on_graphs(
     )
 
 
-def _coverages(samples: Sequence[Sample], parameters: Parameters) -> list[Coverage]:
-    aligned = ((sample, next(alignments(sample.pair, sample.links, parameters))) for sample in samples)
-    return [coverage_of(one.pair, nodes, paths_of(one.pair, one.links, nodes)) for one, nodes in aligned]
-
-
-def _labels(samples: Sequence[Sample]) -> np.ndarray:
-    return np.array([sample.positive for sample in samples])
+def _verdict_cases(samples: Sequence[Sample], parameters: Parameters) -> tuple[list[Coverage], np.ndarray]:
+    """Poor alignments of positives are left out: they would teach that weak evidence is enough."""
+    coverages, positive = [], []
+    for sample in samples:
+        for nodes in dict.fromkeys([sample.truth or (), *alignments(sample.pair, sample.links, parameters)]):
+            coverage = coverage_of(sample.pair, nodes, paths_of(sample.pair, sample.links, nodes))
+            if tolerable(coverage) or not sample.positive:
+                coverages.append(coverage)
+                positive.append(sample.positive)
+    return coverages, np.array(positive)

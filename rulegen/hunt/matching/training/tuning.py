@@ -31,11 +31,12 @@ class Errors:
         return self.missed + self.false_alarms
 
 
-def best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
+def best_threshold(scores: np.ndarray, positive: np.ndarray, false_alarm_cost: int = 1) -> float:
     """The middle of the widest gap between scores among those that give the fewest errors."""
     levels = np.unique(np.concatenate([scores, [0.0, 1.0]]))
     cuts = (levels[1:] + levels[:-1]) / 2
-    errors = np.searchsorted(np.sort(scores[positive]), cuts) - np.searchsorted(np.sort(scores[~positive]), cuts)
+    missed, cleared = (np.searchsorted(np.sort(scores[part]), cuts) for part in (positive, ~positive))
+    errors = missed - false_alarm_cost * cleared
     return float(cuts[np.argmax(np.where(errors == errors.min(), np.diff(levels), -1))])
 
 
