@@ -49,7 +49,8 @@ def pack_margins(measured: Measured) -> list[list[Margin]]:
 
 def _effort(margin: Margin) -> tuple[bool, float]:
     """Anyone can pad or wait, but an attack may not work with less."""
-    return margin.kind not in ("padding", "timing"), margin.change / max(abs(margin.typical or 0), 1e-9)
+    beyond_one = margin.change - (margin.kind == "padding")  # one more byte is easy even where there were none
+    return margin.kind == "other", beyond_one / max(abs(margin.typical or 0), 1e-9)
 
 
 def _along_fields(measured: Measured) -> Iterator[tuple[int, Margin]]:
@@ -124,9 +125,9 @@ def _field_margin(trial: _Trial, info: FieldInfo, change: float | None, pack_cha
     elif not trial.upwards and info.unit.endswith(" per second"):
         kind = "timing"
     typical = _middle(trial.values) or 0.0
-    verb = {"padding": "Padding", "timing": "Slowing down"}.get(kind)
-    amount = f"{quantity(change, info.unit)} {'more' if trial.upwards else 'less'}"
-    words = f"{verb + ': ' if verb else ''}{amount} in {info.words} (typically {quantity(typical, info.unit)})"
+    verb = "raising" if trial.upwards else "lowering"
+    start = {"padding": f"Padding: {verb}", "timing": f"Slowing down: {verb}"}.get(kind, verb.capitalize())
+    words = f"{start} the {info.words} by {quantity(change, info.unit)} (from typically {quantity(typical, info.unit)})"
     further = pack_change and f"that takes {quantity(pack_change, info.unit)}"
     return Margin(
         trial.field,

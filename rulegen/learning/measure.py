@@ -132,7 +132,7 @@ def budget_findings(
     )
 
 
-def method_findings(measured: Measured, mined: Mined, refined: bool) -> list[MethodFindings]:
+def method_findings(measured: Measured, mined: Mined, forest_scores: np.ndarray, refined: bool) -> list[MethodFindings]:
     probe, features = measured.dataset.probe, measured.dataset.features
 
     def findings(trial: Trial, test: Confusion | None = None) -> MethodFindings:
@@ -148,7 +148,7 @@ def method_findings(measured: Measured, mined: Mined, refined: bool) -> list[Met
             test=test or Confusion.of(passes_any(rules, probe.values), probe.cases),
         )
 
-    forest = Confusion.of(mined.inputs.forest.score(probe.values) > mined.threshold, probe.cases)
+    forest = Confusion.of(forest_scores > mined.threshold, probe.cases)
     return [
         findings(Trial("pack", refined, None, mined.selection), measured.overall),
         MethodFindings("forest", False, None, None, None, None, forest),

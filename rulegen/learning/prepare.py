@@ -92,7 +92,7 @@ class _Preparation:
     def dataset(self, test: Data | None, background: Data | None, existing: Existing | None) -> Dataset:
         events = self._events(self.events)
         self.notes += self.labels.check(events.cases)
-        self.fingerprints.append(str(zlib.crc32(np.ascontiguousarray(events.cases.classes))))
+        self.fingerprints.append(str(zlib.crc32(events.cases.classes.tobytes())))
         events = self._in_focus(events, "data")
         whole = self._rows(events)
         if not (whole.cases.classes == BENIGN).any():

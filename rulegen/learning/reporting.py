@@ -1,6 +1,7 @@
 """Gathers what the pack's rules do into the report."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from rulegen import __version__
@@ -35,9 +36,11 @@ def report_on(dataset: Dataset, mined: Mined, lineup: Lineup, run: Run) -> Learn
     background: Sequence[float | None] = [None] * len(members)
     if dataset.background is not None:
         background = [float(hit.mean()) for hit in hits_in(dataset.background, lineup.bound)]
-    margins = pack_margins(measured)
-    findings = [rule_findings(at, one, measured, background[at], margins[at]) for at, one in enumerate(members)]
-    methods, changes = method_findings(measured, mined, settings.refine), None
+    with ThreadPoolExecutor(1) as beside:
+        forest_scores = beside.submit(mined.inputs.forest.score, dataset.probe.values)
+        margins = pack_margins(measured)
+        findings = [rule_findings(at, one, measured, background[at], margins[at]) for at, one in enumerate(members)]
+    methods, changes = method_findings(measured, mined, forest_scores.result(), settings.refine), None
     is_fresh = {one.selected for one in members} == set(selection.rules)
     if standing:
         probe = dataset.probe

@@ -53,13 +53,18 @@ def store(pack: Path, result: LearnResult, dataset: Dataset, lineup: Lineup, run
     classes = {found.name for found in report.classes if found.training_cases >= FEWEST_CASES}
     used = dict.fromkeys(field for rule in result.rules.rules for field in rule.derived)
     events = dataset.train.events
+    tested = [rule.source_names.get(field, field) for rule in result.rules.rules for field in rule.fields]
     manifest = {
         "schema": dataset.schema.name if dataset.schema else None,
         "derived": [{"name": field.name, **asdict(field)} for field in used],
         "settings": report.settings,
         "budget": report.budget.status,
         "data": {key: getattr(report.data, key) for key in ("sources", "synthetic", "rows", "fingerprint")},
-        "fields": field_profile(events.table, dataset.fields.source_names.values(), events.cases.classes == BENIGN),
+        "fields": field_profile(
+            events.table,
+            dict.fromkeys([*dataset.fields.source_names.values(), *tested]),
+            events.cases.classes == BENIGN,
+        ),
         CLASSES: sorted(classes | (standing.classes if standing else set())),
         BASIS: lineup.basis,
     }

@@ -9,7 +9,7 @@ from rulegen.core.conditions import And, Condition, any_of
 from rulegen.rules.example_checks import without_filters
 from rulegen.rules.filters import named_rules
 from rulegen.rules.learned import LearnedCorrelation, LearnedRule, signed_tests
-from rulegen.rules.plain_yaml import OneLine
+from rulegen.rules.plain_yaml import OneLine, Quoted
 from rulegen.rules.rule import Rule
 from rulegen.rules.sigma_yaml import read_documents
 from rulegen.rules.techniques import Techniques
@@ -17,7 +17,6 @@ from rulegen.rules.write import FALSE_POSITIVE_STARTS, logic_checksum
 from rulegen.rules.yaml_edit import edited
 
 HAND_WRITTEN = "hand-written"
-_LOGIC = ("derived", "detection")
 _PROVENANCE = ("class", "also_catches", "method", "proposed", "changes", "training_cases")
 
 Document = dict[str, Any]
@@ -73,13 +72,17 @@ def revised(text: str, was: str, new: str, rule: LearnedRule, titles: Collection
     title = wanted[-1]["title"] if re.sub(r" \(\d+\)$", "", old_title) in titles else old_title
     result = []
     for document, before, after in zip(documents, generated, wanted, strict=True):
-        changes = {key: after.get(key) for key in _LOGIC}
+        changes = {"derived": after.get("derived"), "detection": _quoted(after.get("detection"))}
         changes["title"] = str(document.get("title")).replace(old_title, title)
         changes["description"] = _reworded(document.get("description"), before["description"], after["description"])
         if "fields" in document:
             changes["fields"] = _merged(document["fields"], before.get("fields", []), after.get("fields", []))
         if "correlation" in after:
-            changes["correlation"] = {**after["correlation"], "rules": document["correlation"]["rules"]}
+            changes["correlation"] = {
+                **document["correlation"],
+                **after["correlation"],
+                "rules": document["correlation"]["rules"],
+            }
         if "falsepositives" in after and (notes := _as_list(document.get("falsepositives"))):
             ours = [note for note in notes if str(note).startswith(FALSE_POSITIVE_STARTS)]
             changes["falsepositives"] = _merged(notes, ours, after["falsepositives"] if ours else [])
@@ -92,7 +95,7 @@ def revised(text: str, was: str, new: str, rule: LearnedRule, titles: Collection
 
 def retired(text: str, reason: str, today: date) -> str:
     *bases, rule = (_modified({**document, "status": "deprecated"}, today) for document in read_documents(text))
-    return edited(text, [*bases, {**rule, "rulegen": {"retired": reason, **provenance(rule)}}])
+    return edited(text, [*bases, {**rule, "rulegen": _with(dict(provenance(rule)), {"retired": reason}, "class")}])
 
 
 def succeeding(text: str, ids: Sequence[str]) -> str:
@@ -135,20 +138,27 @@ def _reworded(description: Any, before: str, after: str) -> Any:
 
 
 def _provenance(own: Document, before: Document, after: Document, checksum: str) -> Document:
-    had = own.get("examples") if isinstance(own.get("examples"), dict) else {}
+    had, old, new = (
+        section["examples"] if isinstance(section.get("examples"), dict) else {} for section in (own, before, after)
+    )
     examples = {
         key: [
             OneLine(example) if isinstance(example, dict) else example
-            for example in _merged(*(side.get(key, []) for side in (had, *_examples(before, after))))
+            for example in _merged(had.get(key), old.get(key, []), new.get(key, []))
         ]
-        for key in dict.fromkeys([*after.get("examples", ()), *(had or ())])
+        for key in dict.fromkeys([*new, *had])
     }
     changes = {key: after.get(key) for key in _PROVENANCE}
     return _with(own, {**changes, "checksum": checksum, "examples": examples or None})
 
 
-def _examples(*sections: Document) -> list[Document]:
-    return [section.get("examples", {}) for section in sections]
+def _quoted(section: Any) -> Any:
+    """As the writer has a detection's values, which reading them back forgets."""
+    if isinstance(section, dict):
+        return {key: value if key == "condition" else _quoted(value) for key, value in section.items()}
+    if isinstance(section, list):
+        return [_quoted(item) for item in section]
+    return Quoted(section) if isinstance(section, str) else section
 
 
 def _merged(own: Any, before: Sequence[Any], after: Sequence[Any]) -> list[Any]:

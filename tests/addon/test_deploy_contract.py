@@ -88,3 +88,9 @@ def test_awkward_text_reads_back(site, pack):
     rules = pack(rule(text, {"app": text.replace("\n", " ")}, title=text, description=text))
     assert site.steps(rules, "--apply")[text]["outcome"] == "applied"
     assert site.actions(rules) == {text: "unchanged"}
+
+
+def test_a_rule_that_becomes_deprecated_is_switched_off(site, pack):
+    old = names(site.steps(pack(A, B), "--apply", "--enable"))
+    assert site.actions(pack(A, rule("b", status="deprecated")), "--apply") == {"a": "unchanged", "b": "disable"}
+    assert site.enabled() == {old["a"]}

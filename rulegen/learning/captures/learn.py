@@ -32,14 +32,15 @@ def learn_from_captures(
     if standing:
         standing.check_fits(captures.schema, events)
     existing = run.existing.on(events, has_times=False) if run.existing else None
-    captures = _with_sides(captures, standing and standing.seen, existing)
+    seen = standing.seen if standing else None
+    captures = _with_sides(captures, seen, existing)
     run.progress("Choosing fields", None)
     scene = Scene.of(captures, run.settings)
     others = [*(one.rule for one in standing.incumbents), *standing.rejected()] if standing else []
     others = [*BoundRules.of(others, events, has_times=False).rules, *(existing.rules.rules if existing else ())]
     found = mine_captures(scene, others, run.progress)
     dataset, keys = found.dataset, captures.file_keys
-    seen = (standing and standing.seen) or dataset.seen
+    seen = seen or dataset.seen
     dataset = replace(dataset, existing=existing, seen=seen.adding(keys[~captures.held_out], keys[:0], False))
     learned, count = list(map(as_learned, found.leads)), len(found.mined.selection.rules)
     lineup = line_up(dataset, found.mined, learned[:count], run)

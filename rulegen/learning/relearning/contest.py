@@ -38,7 +38,7 @@ class Terms:
 
 
 class Contest:
-    """`settled` are the cases that hand-written rules hit. Those are neither missed nor charged to the others."""
+    """`settled` are cases that people have decided on, as with a rule of their own. They count neither way."""
 
     def __init__(
         self, entries: Sequence[Entry], current: Choice, fresh: Choice, settled: np.ndarray, tally: Tally, terms: Terms

@@ -8,7 +8,7 @@ import numpy as np
 from rulegen.learning.bound_rules import BoundRules
 from rulegen.learning.dataset import Dataset
 from rulegen.learning.mine import Mined
-from rulegen.learning.relearning.challengers import Contender, Judge
+from rulegen.learning.relearning.challengers import MOST_KEPT, Contender, Judge
 from rulegen.learning.relearning.contest import Contest, Entry, Terms
 from rulegen.learning.relearning.standing import Incumbent, Standing
 from rulegen.learning.settings import Settings
@@ -48,6 +48,7 @@ class Decider:
         fresh = self._not_rejected(
             [Contender(*one) for one in zip(rules, learned, self.judge.hits(rules), strict=True)]
         )
+        self.settled |= self._left_out_on_purpose(fresh)
         if self.incumbents:
             kept, chosen, is_noisy = self._contested(fresh)
         else:
@@ -129,6 +130,15 @@ class Decider:
                     f"{count(np.floor(self.allowance))} for the whole pack. Narrow it, or run `tune` on it."
                 )
         return np.any([self.nothing, *(self.hits[one] for one in own)], axis=0)
+
+    def _left_out_on_purpose(self, fresh: Sequence[Contender]) -> np.ndarray:
+        """Attacks that a person's filter or edit took from a rule. Learning the rule again would undo that."""
+        attacks, filtered = self.judge.attacks, [one for one in self.incumbents if one.is_filtered]
+        bare = self.judge.hits([without_filters(one.rule) for one in filtered])
+        taken = [hit & ~self.hits[one] for one, hit in zip(filtered, bare, strict=True)]
+        for own in (self.hits[one] for one in self.incumbents if one.author == "edited"):
+            taken += [one.hit & ~own for one in fresh if attacks(one.hit & own) >= MOST_KEPT * attacks(one.hit | own)]
+        return np.any([self.nothing, *taken], axis=0) & (self.judge.tally.attack_weights > 0)
 
     def _not_rejected(self, fresh: list[Contender]) -> list[Contender]:
         rejected = self.standing.rejected()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rulegen.core.table import Column, Numbers, Texts
+from rulegen.core.windows import distinct
 from rulegen.data.duplicates import row_keys
 from rulegen.learning.parts import Part, WindowPart
 from rulegen.rules.pack import OldPack
@@ -40,7 +41,7 @@ class Seen:
         return (keys >> np.uint64(32)).astype(_KEY)
 
     def was_learned(self, keys: np.ndarray) -> np.ndarray:
-        return np.isin(keys | 1, self.marks)
+        return _among(keys | 1, self.marks)
 
     def learned_cases(self, part: Part) -> np.ndarray:
         """The rows of each case of which some row was learned from."""
@@ -53,7 +54,7 @@ class Seen:
         held = np.zeros(whole.rows, dtype=bool)
         held[test] = True
         if is_random and whole.cases.ids is None:
-            again = held | np.isin(self.keys(whole) >> 1 << 1, self.marks)
+            again = held | _among(self.keys(whole) >> 1 << 1, self.marks)
             held = np.where(np.isin(classes, classes[~again]), again, held)  # no class is held out whole
         held &= ~self.learned_cases(whole)
         rows = np.sort(np.append(train, test))
@@ -61,10 +62,15 @@ class Seen:
 
     def adding(self, learned: np.ndarray, tested: np.ndarray, held_at_random: bool) -> "Seen":
         """A row with a twin among the test rows is one that recurs, and may be tested on again."""
-        new = [np.setdiff1d(learned | 1, tested | 1), np.sort(tested >> 1 << 1) if held_at_random else tested[:0]]
-        marks = np.concatenate([*new, self.marks]).astype(_KEY)
-        first = np.sort(np.unique(marks, return_index=True)[1]) if len(self.marks) else slice(None)
-        return replace(self, marks=marks[first][:MOST_KEYS])
+        learned, tested = distinct(learned | 1), distinct(tested | 1)
+        new = np.append(learned[~_among(learned, tested)], tested - 1 if held_at_random else tested[:0])
+        return replace(self, marks=np.append(new, self.marks[~_among(self.marks, new)]).astype(_KEY)[:MOST_KEYS])
+
+
+def _among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`np.isin`, which takes several times as long."""
+    others = np.append(np.sort(others), -1)
+    return others[np.searchsorted(others[:-1], keys)] == keys
 
 
 def _numbers(column: Column | None, rows: int) -> np.ndarray:

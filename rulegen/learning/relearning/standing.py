@@ -40,6 +40,10 @@ class Incumbent:
         return self.rule.path
 
     @property
+    def is_filtered(self) -> bool:
+        return any(part.filters for part in self.rule.parts)
+
+    @property
     def size(self) -> int:
         return rule_size(self.learned) if self.learned else size_of(without_filters(self.rule).condition)
 
