@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from rulegen.hunt.graph.clocks import on_one_clock
-from rulegen.hunt.graph.collector import Collector, Log
+from rulegen.hunt.graph.collector import Collector, Log, drifting
 from rulegen.hunt.graph.graph import Account, Edges, Events, Index, Nodes, ProvenanceGraph
 from rulegen.hunt.graph.identity import settle, starts_in
 from rulegen.hunt.graph.repeats import doubled, overruled, read_twice
 from rulegen.hunt.graph.texts import Texts
 from rulegen.hunt.graph.vocabulary import Action
-
-_DRIFTING = (Action.CONNECT, Action.ACCEPT, Action.DNS)
 
 
 def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
@@ -25,10 +23,11 @@ def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
     rows = _without(rows, doubled(rows), collector, "Security events that another event repeats")
     unwanted = overruled(rows, _by_host(collector, rows))
     rows = _without(rows, unwanted, collector, "Security events on process access, which Sysmon was logging")
-    rows = rows[np.argsort(rows["time"], kind="stable")]
+    start, drifts = _start_times(rows, len(collector.mentions)), drifting(rows)
+    early = drifts & (rows["time"] < start[rows["actor"]])  # stamped before their own process began
+    rows["time"][early] = start[rows["actor"][early]]
+    rows = rows[np.lexsort((drifts, rows["time"]))]
     used, ends = np.unique(np.concatenate([rows["actor"], rows["target"]]), return_inverse=True)
-    start, starting = np.full(len(used), np.nan), starts_in(rows)
-    np.fmin.at(start, ends[starting], np.tile(rows["time"], 2)[starting])
     mentions, texts = [collector.mentions[number] for number in used.tolist()], collector.texts
     columns = {name: np.array([texts[getattr(one, name)] for one in mentions]) for name in Nodes.text_columns()}
     kinds, pids = np.array([one.kind for one in mentions]), np.array([one.pid for one in mentions])
@@ -36,11 +35,17 @@ def assemble(collector: Collector, account: Account) -> ProvenanceGraph:
     action, mask, detail = (rows[name].copy() for name in ("action", "mask", "detail"))
     return ProvenanceGraph(
         Texts.of(texts),
-        Nodes(kind=kinds, pid=pids, start=start, **columns),
+        Nodes(kind=kinds, pid=pids, start=start[used], **columns),
         Edges(actor, target, action, time, time, np.ones(len(rows)), mask, detail),
         Events(time, *(rows[name].copy() for name in ("record", "code", "file", "line"))),
         replace(account, skipped=dict((+collector.skipped).most_common()), notes=notes),
     )
+
+
+def _start_times(rows: np.ndarray, mentions: int) -> np.ndarray:
+    start, starting = np.full(mentions, np.nan), starts_in(rows)
+    np.fmin.at(start, np.concatenate([rows["actor"], rows["target"]])[starting], np.tile(rows["time"], 2)[starting])
+    return start
 
 
 def _without(rows: np.ndarray, dropped: np.ndarray, collector: Collector, reason: str) -> np.ndarray:
@@ -58,7 +63,7 @@ def _by_host(collector: Collector, rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _set_clocks(collector: Collector, rows: np.ndarray) -> list[str]:
-    drifts, moved = np.isin(rows["action"], _DRIFTING) & (rows["log"] == Log.SYSMON), 0
+    drifts, moved = drifting(rows), 0
     for own in _by_host(collector, rows):
         rows["time"][own], count = on_one_clock(rows["time"][own], rows["logged"][own], drifts[own])
         moved += count

@@ -1,7 +1,8 @@
 """One time for each event, from the two clocks of a Windows log.
 
 Sysmon states in UTC when something happened. The time at which it was logged is often local, or the collector's, and
-it is all that a Security event has. Sysmon's network and DNS events, in turn, drift by hours once a host has slept.
+it is all that a Security event has. Sysmon's network and DNS events, in turn, drift: by seconds, or by hours once
+a host has slept.
 """
 
 from collections.abc import Sequence

@@ -121,6 +121,11 @@ class Collector:
         return np.concatenate(blocks)
 
 
+def drifting(rows: np.ndarray) -> np.ndarray:
+    """Sysmon's network and DNS events, whose times come from a clock of their own."""
+    return np.isin(rows["action"], (Action.CONNECT, Action.ACCEPT, Action.DNS)) & (rows["log"] == Log.SYSMON)
+
+
 @lru_cache(maxsize=4096)
 def socket_name(address: str, port: str) -> str:
     """The same for every spelling of an IPv6 address, and for an IPv4 address inside one."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulegen.hunt.graph.collector import Log, Mention
+from rulegen.hunt.graph.clocks import NOTICEABLE_SECONDS
+from rulegen.hunt.graph.collector import Log, Mention, drifting
 from rulegen.hunt.graph.vocabulary import Action, Kind
 
 SLACK_SECONDS = 5.0  # by which two logs may disagree on when one thing happened
@@ -23,6 +24,7 @@ class _Sighting(NamedTuple):
     slot: int  # in the ends of all rows; -1 for a process with a GUID, which is seen once for all its events
     log: int
     until: float
+    running: float  # by when it surely ran, as an event's time may have drifted
 
 
 _STARTS, _ACTS, _ENDS = range(3)
@@ -30,7 +32,7 @@ _STARTS, _ACTS, _ENDS = range(3)
 
 @dataclass
 class _Life:
-    first: float
+    running: float
     last: float
     end: float = inf
     settled: int | None = None
@@ -41,7 +43,7 @@ class _Life:
         if sighting.slot < 0 and self.settled is not None:
             return False
         if sighting.stage == _STARTS:  # only as another log's word for the same start
-            return sighting.log not in self.start_logs and sighting.time - self.first <= SLACK_SECONDS
+            return sighting.log not in self.start_logs and sighting.time - self.running <= SLACK_SECONDS
         return sighting.time <= max(self.end, self.last) + SLACK_SECONDS
 
 
@@ -60,8 +62,10 @@ def settle(rows: np.ndarray, mentions: list[Mention]) -> None:
     times, logs = np.tile(np.nan_to_num(rows["time"]), 2), np.tile(rows["log"], 2)
     stages = np.where(starts_in(rows), _STARTS, np.where(np.tile(rows["action"] == Action.STOP, 2), _ENDS, _ACTS))
     first, last = _seen(ends, times, len(mentions))
+    surely = times + NOTICEABLE_SECONDS * np.tile(drifting(rows), 2)
+    running = _seen(ends, surely, len(mentions))[0]
     timelines: defaultdict[tuple[str, int], list[_Sighting]] = defaultdict(list)
-    columns = (times[open_slots], stages[open_slots], ends[open_slots], open_slots, logs[open_slots], times[open_slots])
+    columns = [column[open_slots] for column in (times, stages, ends, np.arange(len(ends)), logs, times, surely)]
     for sighting in map(_Sighting._make, zip(*(column.tolist() for column in columns), strict=True)):
         timelines[mentions[sighting.mention].host, mentions[sighting.mention].pid].append(sighting)
     without_id = [sighting for key in list(timelines) if key[1] < 0 for sighting in timelines.pop(key)]
@@ -69,7 +73,7 @@ def settle(rows: np.ndarray, mentions: list[Mention]) -> None:
     for number, mention in enumerate(mentions):
         if mention.settled and (mention.host, mention.pid) in timelines and first[number] < inf:
             stage = _STARTS if number in started else _ACTS
-            sighting = _Sighting(first[number], stage, number, -1, Log.SYSMON, last[number])
+            sighting = _Sighting(first[number], stage, number, -1, Log.SYSMON, last[number], running[number])
             timelines[mention.host, mention.pid].append(sighting)
     for timeline in timelines.values():
         for life in _lives(sorted(timeline), mentions):
@@ -98,7 +102,7 @@ def _lives(timeline: list[_Sighting], mentions: list[Mention]) -> list[_Life]:
         elif life is None or not life.takes(sighting):
             if lives:
                 lives[-1].end = min(lives[-1].end, sighting.time)
-            life = _Life(sighting.time, sighting.until)
+            life = _Life(sighting.running, sighting.until)
             lives.append(life)
             by_program.pop("", None)
             by_program[program] = life
@@ -111,6 +115,7 @@ def _lives(timeline: list[_Sighting], mentions: list[Mention]) -> list[_Life]:
             life.end = sighting.time
         if sighting.slot < 0:
             life.settled, life.last = sighting.mention, sighting.until
+        life.running = min(life.running, sighting.running)
         life.sightings.append(sighting)
     return lives
 

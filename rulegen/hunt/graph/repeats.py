@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rulegen.hunt.graph.collector import Log
+from rulegen.hunt.graph.clocks import NOTICEABLE_SECONDS
+from rulegen.hunt.graph.collector import Log, drifting
 from rulegen.hunt.graph.identity import SLACK_SECONDS
 from rulegen.hunt.graph.vocabulary import Action
 
@@ -33,8 +34,9 @@ def doubled(rows: np.ndarray) -> np.ndarray:
     twins = np.flatnonzero(~security)
     if len(twins):
         after = np.searchsorted(twins, np.arange(len(rows)))
+        slack = np.where(drifting(ordered), NOTICEABLE_SECONDS, SLACK_SECONDS)
         for nearest in (twins[np.maximum(after - 1, 0)], twins[np.minimum(after, len(twins) - 1)]):
-            close = ~(np.abs(ordered["time"][nearest] - ordered["time"]) > SLACK_SECONDS)
+            close = ~(np.abs(ordered["time"][nearest] - ordered["time"]) > slack[nearest])
             flags |= security & (group[nearest] == group) & (close | (ordered["action"] <= Action.EXECUTE))
     follows = same & (ordered["code"][1:] != ordered["code"][:-1]) & (np.diff(ordered["time"]) <= SLACK_SECONDS)
     within = ordered["mask"][1:] & ~ordered["mask"][:-1] == 0

@@ -131,6 +131,13 @@ def test_network_events_that_drifted_return_to_their_place(tmp_path):
     assert "Sysmon's clock" in graph.account.notes[0]
 
 
+def test_a_query_stamped_just_before_its_process_started_follows_the_start(tmp_path):
+    query = sysmon(22, 0, ProcessGuid="{8}", ProcessId=8, Image="C:\\a.exe", QueryName="example.org")
+    graph = graph_of(tmp_path, [query, start(10, 8, "a.exe")])
+    assert [action for _, action, _ in told(graph)] == ["START", "EXECUTE", "DNS"]
+    assert graph.edges.actor[2] == graph.edges.target[0]
+
+
 @pytest.mark.parametrize(
     ("protocol", "source", "destination"),
     [

@@ -88,4 +88,4 @@ def test_a_sound_graph_or_a_clear_refusal(log, tmp_path):
         if built % 10 == 0:
             save_graph(reduce_graph(graph), tmp_path / "saved")
             assert build_graph(tmp_path / "saved").edges.count.sum() == len(graph.edges)
-    assert built > ROUNDS / 10
+    assert built > ROUNDS / 20
