@@ -43,13 +43,16 @@ class Aligner:
         )
         self._named = np.array([bool(node.like) for node in query.nodes])
         self._required = {number for number, step in enumerate(query.steps) if step.need == "required"}
+        self._firm = np.array([step.weight * (step.need != "optional") for step in query.steps])
+        self._least_weight = self._firm.sum() * matcher.threshold / 2
         self._answers: dict[tuple[bytes, ...], Alignment] = {}
 
     def align(self, candidate: Candidate) -> Found | None:
-        """None where a required step is missing."""
+        """None where a required step is missing, or so many others that the score could not come near."""
         query = self._query
         fitting = {number: edges for number, edges in candidate.fitting.items() if len(edges)}
-        if not fitting or self._required - {query.ways[number][0] for number in fitting}:
+        offered = {query.ways[number][0] for number in fitting}
+        if not offered or self._required - offered or self._firm[list(offered)].sum() < self._least_weight:
             return None
         edges = np.unique(np.concatenate([*fitting.values(), np.array(list(candidate.relays), np.int64)]))
         nodes, pair = self._pair(candidate, fitting, edges)
@@ -65,10 +68,16 @@ class Aligner:
         if not paths or self._required - paths.keys():
             return None
         steps = {step: Taken(path, self._repeats(candidate, step, path[-1], players)) for step, path in paths.items()}
-        actor = players[query.actor]
-        if actor is None:  # the process that did most stands in
-            actor = Counter(self._graph.edges.actor[[path[0] for path in paths.values()]].tolist()).most_common(1)[0][0]
-        return Found(float(alignment.score), actor, players, steps)
+        return Found(float(alignment.score), self._actor(players, paths), players, steps)
+
+    def _actor(self, players: tuple[int | None, ...], paths: dict[int, tuple[int, ...]]) -> int:
+        """The process that itself took most of the actor's steps, which may be a child of the one aligned with it."""
+        actors, player = self._graph.edges.actor, players[self._query.actor]
+        own = [path for step, path in paths.items() if self._firm[step] and actors[path[0]] == player]
+        if player is not None and not own:
+            return player
+        doers = Counter(int(actors[path[-1]]) for path in own or paths.values())
+        return max(doers, key=lambda node: (doers[node], node == player))
 
     def _pair(self, candidate: Candidate, fitting: dict[int, np.ndarray], edges: np.ndarray) -> tuple[np.ndarray, Pair]:
         graph, anchor = self._graph, candidate.anchor

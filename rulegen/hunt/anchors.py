@@ -1,17 +1,20 @@
 """Where to look: the processes that could play a part in the query, and when."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from rulegen.hunt.facts import Facts
+from rulegen.hunt.facts import Facts, among
+from rulegen.hunt.graph.vocabulary import Kind
 from rulegen.hunt.order import in_order
 from rulegen.hunt.relays import chains
 
 # Without a required step, leads are followed rarest first: this many always, and more while anchors stay few.
 SURE_LEADS = 3
 FEW_ANCHORS = 150
+FEW_SHARE = 0.004  # of the processes, where that is more
 _QUICK_EDGES = 200_000  # a step without a name is no lead if its action is commoner than this, and others exist
 
 
@@ -37,7 +40,6 @@ class Leads:
     followed: list[Lead]
     known: list[Lead]  # those and the rest, which still tell a promising neighbour from others
     too_common: list[str]  # names and steps that were not followed
-    absent: list[str]  # required steps that nothing in the log fits
 
 
 def find_leads(facts: Facts, namesakes: list[np.ndarray], indicated: dict[str, np.ndarray]) -> Leads:
@@ -49,10 +51,10 @@ def find_leads(facts: Facts, namesakes: list[np.ndarray], indicated: dict[str, n
         if query.steps[step].need == "required":
             required[step].append(Lead(number, facts.everywhere(number)))
     if not required:
-        return _rarest_first(facts, named)
+        return _rarest_first(facts, named, indicated)
     edges = {step: np.concatenate([lead.edges for lead in leads]) for step, leads in required.items()}
-    if absent := [query.steps[step].name for step, found in edges.items() if not len(found)]:
-        return Leads([], [], [], absent)
+    if not all(map(len, edges.values())):
+        return Leads([], [], [])
     for order in query.orders:
         if order.earlier in required and order.later in required:
             for step, other in ((order.earlier, order.later), (order.later, order.earlier)):
@@ -66,7 +68,7 @@ def find_leads(facts: Facts, namesakes: list[np.ndarray], indicated: dict[str, n
         return beside, sum(len(lead.edges) for lead in required[step])
 
     known = [*named, *(lead for leads in required.values() for lead in leads)]
-    return Leads(required[min(required, key=cost)], known, [], [])
+    return Leads(required[min(required, key=cost)], known, [])
 
 
 def _named_leads(facts: Facts, namesakes: list[np.ndarray], indicated: dict[str, np.ndarray]) -> list[Lead]:
@@ -83,8 +85,8 @@ def _named_leads(facts: Facts, namesakes: list[np.ndarray], indicated: dict[str,
     return leads
 
 
-def _rarest_first(facts: Facts, named: list[Lead]) -> Leads:
-    """Names come first. Steps alone find an attack in which every name was changed."""
+def _rarest_first(facts: Facts, named: list[Lead], given: Collection[str]) -> Leads:
+    """Indicators come first, then names. Steps alone find an attack in which every name was changed."""
     graph, query = facts.graph, facts.query
     firm = {
         number: int(graph.by_action.sizes(np.unique(way.actions)).sum())
@@ -93,27 +95,25 @@ def _rarest_first(facts: Facts, named: list[Lead]) -> Leads:
     }
     quick = _QUICK_EDGES if named else max(_QUICK_EDGES, sorted(firm.values())[:SURE_LEADS][-1])
     plain = [Lead(number, facts.everywhere(number)) for number, size in firm.items() if size <= quick]
-    too_common = [_label(facts, Lead(number, np.zeros(0))) for number, size in firm.items() if size > quick]
-    followed, actors = [], set[tuple[int, int]]()
+    few = max(FEW_ANCHORS, int(FEW_SHARE * np.count_nonzero(graph.nodes.kind == Kind.PROCESS)))
+    followed, passed, actors = list[Lead](), list[Lead](), set[tuple[int, int]]()
     for leads in (named, plain):
-        by_size = sorted(((np.unique(graph.edges.actor[one.edges]), one) for one in leads), key=lambda one: len(one[0]))
-        for nodes, lead in by_size:
+        with_actors = [(np.unique(graph.edges.actor[lead.edges]), lead) for lead in leads if len(lead.edges)]
+        for nodes, lead in sorted(with_actors, key=lambda one: (one[1].name not in given, len(one[0]))):
             role = query.ways[lead.way][1].source
-            wider = actors | {(role, node) for node in nodes[: FEW_ANCHORS + 1].tolist()}
-            if len(wider) > max(FEW_ANCHORS, len(actors)) and len(followed) >= SURE_LEADS:
-                too_common.append(_label(facts, lead))
-            elif len(nodes):
+            wider = actors | {(role, node) for node in nodes[: few + 1].tolist()}
+            if lead.name in given or len(followed) < SURE_LEADS or len(nodes) <= len(wider) <= max(few, len(actors)):
                 followed.append(lead)
                 actors = wider
-    return Leads(followed, named, list(dict.fromkeys(too_common)), [])
+            else:
+                passed.append(lead)
+    names = [lead.name for lead in passed if lead.name and lead.name not in {one.name for one in followed}]
+    steps = len(firm) - len({lead.way for lead in followed if not lead.name}) - sum(not len(one.edges) for one in plain)
+    return Leads(followed, named, [*dict.fromkeys(names), *([f"{steps} of the steps"] if steps else [])])
 
 
-def _label(facts: Facts, lead: Lead) -> str:
-    return lead.name or f"the step '{facts.query.steps[facts.query.ways[lead.way][0]].name}'"
-
-
-def find_anchors(facts: Facts, leads: list[Lead]) -> list[Anchor]:
-    """One for each process and part, and again after each pause longer than the query's span."""
+def find_anchors(facts: Facts, leads: list[Lead], namesakes: list[np.ndarray]) -> list[Anchor]:
+    """One for each process and part, and again after each pause longer than the query's span. Actors come first."""
     graph, query = facts.graph, facts.query
     periods: dict[tuple[int, int], set[tuple[float, float]]] = defaultdict(set)
     for lead in leads:
@@ -123,11 +123,13 @@ def find_anchors(facts: Facts, leads: list[Lead]) -> list[Anchor]:
         times = np.nan_to_num([graph.edges.first[lead.edges], graph.edges.last[lead.edges]], nan=-np.inf)
         for node, first, last in zip(ends[lead.edges].tolist(), *times.tolist(), strict=True):
             by_node[node].append((first, last))
-        for node, spans in by_node.items():
-            for player in chains(graph, [node], way.via if role == way.source else 0, forward=False):
+        named = among(np.array(list(by_node), np.int64), namesakes[role])
+        for (node, spans), is_named in zip(by_node.items(), named, strict=True):
+            via = way.via if role == way.source and not is_named else 0  # it may be acting for another process
+            for player in chains(graph, [node], via, forward=False):
                 periods[role, player].update(spans)
     anchors = []
-    for (role, node), found in sorted(periods.items()):
+    for (role, node), found in sorted(periods.items(), key=lambda one: (one[0][0] != query.actor, one[0])):
         if facts.nodes_fit(role, np.array([node]))[0]:
             anchors += [Anchor(role, node, *episode) for episode in _episodes(sorted(found), query.within)]
     return anchors

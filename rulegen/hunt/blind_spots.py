@@ -11,7 +11,11 @@ from rulegen.hunt.graph.vocabulary import Action, Kind
 from rulegen.hunt.queries.query import Query, QueryStep
 
 LEAST_STEPS = 3  # that must be left to judge by; with fewer, no step is excused
-_TELLING_EVENTS = 1000  # a log this long that lacks an action does not record it
+_TELLING_EVENTS = 1000  # a log this long that lacks an everyday action does not record it
+_EVERYDAY = (
+    *(Action.OPEN, Action.READ, Action.EXECUTE, Action.LOAD, Action.MODIFY, Action.DELETE, Action.SEND),
+    *(Action.RECEIVE, Action.ACCESS, Action.REGISTRY_CREATE, Action.REGISTRY_SET),
+)
 _LEAST_NAMES = 2
 _FEW_TARGETS = 3
 _SAMPLE = 100_000
@@ -31,9 +35,10 @@ def allow_for_blind_spots(graph: ProvenanceGraph, query: Query, namesakes: list[
         actions = sorted({step.ways[0].actions[0].name.lower() for step in blind})
         notes.append(f"The log has no {listed(actions, 'or')} events, which the query looks for.")
     if _is_extract(graph, namesakes):
-        blind, why = _outside_extract(query, firm, blind, namesakes), "holds little but what the query names, and "
+        blind, why = blind + _outside_extract(query, firm, namesakes), "holds little but what the query names, and "
     else:
-        blind, why = blind if len(graph.events) >= _TELLING_EVENTS else [], ""
+        everyday = [step for step in blind if step.ways[0].actions[0] in _EVERYDAY]
+        blind, why = everyday if len(graph.events) >= _TELLING_EVENTS else [], ""
     excused = {step.name for step in blind if step.need == "expected"}
     if not excused or len(firm) - len(excused) < LEAST_STEPS:
         return query, notes
@@ -52,22 +57,20 @@ def _is_extract(graph: ProvenanceGraph, namesakes: list[np.ndarray]) -> bool:
     """Whether the log is the answer to a search for the report's names: most of its files and sockets bear one."""
     named = np.unique(np.concatenate(namesakes))
     named = named[graph.nodes.kind[named] != Kind.PROCESS]
-    if len(np.unique(graph.nodes.name[named])) < _LEAST_NAMES:
+    if 2 * len(named) <= np.count_nonzero(graph.nodes.kind != Kind.PROCESS):
         return False
-    return 2 * len(named) > np.count_nonzero(graph.nodes.kind != Kind.PROCESS)
+    # Any process may read /etc/passwd, so a file that was only read is no sign of a search for this attack.
+    edges = graph.in_edges(named)
+    telling = graph.edges.target[edges[~np.isin(graph.edges.action[edges], (Action.OPEN, Action.READ, Action.OTHER))]]
+    return len(np.unique(graph.nodes.name[telling])) >= _LEAST_NAMES
 
 
-def _outside_extract(
-    query: Query, firm: list[QueryStep], blind: list[QueryStep], namesakes: list[np.ndarray]
-) -> list[QueryStep]:
-    """An extract holds the things that were searched for, and the processes that touched them."""
+def _outside_extract(query: Query, firm: list[QueryStep], namesakes: list[np.ndarray]) -> list[QueryStep]:
+    """An extract holds what was done to the things searched for, but not the processes between those that did it."""
     claims: Counter[bytes] = Counter()
     inside = set()
     for role, nodes in enumerate(namesakes):
         claims[nodes.tobytes()] += 1
-        if claims[nodes.tobytes()] <= len(nodes):
+        if claims[nodes.tobytes()] <= len(nodes) and query.nodes[role].kind != Kind.PROCESS:
             inside.add(role)
-    recorded = [step for step in firm if step not in blind]
-    things = {role for role in inside if query.nodes[role].kind != Kind.PROCESS}
-    inside |= {way.source for step in recorded for way in step.ways if way.target in things}
-    return blind + [step for step in recorded if not any({way.source, way.target} <= inside for way in step.ways)]
+    return [step for step in firm if not any(way.target in inside for way in step.ways)]

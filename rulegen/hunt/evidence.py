@@ -18,7 +18,7 @@ from rulegen.hunt.results import Evidence, Match, MatchedNode, MatchedStep, Proc
 EDGES_PER_STEP = 20
 EVENTS_PER_EDGE = 3
 _ANCESTORS = 4
-_STEPS_TOLD = 4
+_STEPS_TOLD = 6
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -45,7 +45,7 @@ def evidence_of(
         score=round(found.score, 4),
         time=next((event.time for event in events if firm_names.intersection(event.steps)), None),
         actor=process,
-        summary=_summary(process, [query.steps[step].name for step, _ in taken]),
+        summary=_summary(process, [query.steps[step].name for step, _ in taken], len(query.steps)),
         ancestors=[_process(graph, node) for node in lineage(graph, actor, _ANCESTORS)],
         partners=[_process(graph, node) for node in attack.partners],
         nodes=[_node(graph, query, node, roles.get(node), alike[:, at]) for at, node in enumerate(nodes)],
@@ -102,11 +102,11 @@ def _events(graph: ProvenanceGraph, query: Query, attack: Attack) -> tuple[list[
     return events, int(columns.count[list(every)].sum()) - len(events)
 
 
-def _summary(actor: Process, steps: list[str]) -> str:
+def _summary(actor: Process, steps: list[str], total: int) -> str:
     who = short_name(actor.image) or f"Process {actor.id}"
     who += f" (pid {actor.pid})" * (actor.pid is not None) + f" on {actor.host}" * bool(actor.host)
-    told = steps if len(steps) <= _STEPS_TOLD + 1 else [*steps[:_STEPS_TOLD], f"{len(steps) - _STEPS_TOLD} more steps"]
-    return f"{who}: {'; '.join(told)}."
+    told = "; ".join(steps) if len(steps) <= _STEPS_TOLD else f"{len(steps)} of the query's {total} steps"
+    return f"{who}: {told}."
 
 
 def _process(graph: ProvenanceGraph, number: int) -> Process:

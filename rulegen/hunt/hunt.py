@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
 from rulegen.core.wording import listed
 from rulegen.hunt.aligning import Aligner
@@ -64,6 +65,8 @@ def hunt(
     queries, texts = _with_hints(queries, [indicators] if isinstance(indicators, str) else indicators)
     chosen = matcher if isinstance(matcher, Matcher) else load_matcher(matcher)
     if threshold is not None:
+        if not 0 <= threshold <= 1:
+            raise BadInput(f"The threshold is {threshold}. Give a score from 0 to 1.")
         chosen = replace(chosen, threshold=threshold)
     graph = build_graph(data, options, progress=progress)
     holders = indicated(graph, texts)
@@ -97,26 +100,34 @@ def _hunt_one(
     query, notes = allow_for_blind_spots(graph, query, likeness.namesakes)
     facts = Facts(graph, query)
     leads = find_leads(facts, likeness.namesakes, holders)
-    anchors = find_anchors(facts, leads.followed)
+    anchors = find_anchors(facts, leads.followed, likeness.namesakes)
     cutter = Cutter(facts, likeness, leads.known, reduce=reduce)
     aligner = Aligner(facts, likeness, matcher, np.unique(np.concatenate([np.zeros(0, np.int64), *holders.values()])))
     alignments, narrowed = [], 0
+    explained: set[tuple[int, int | None]] = set()  # side parts in a match, which would only lead to it again
     for done, anchor in enumerate(anchors, 1):
+        if anchor.role != query.actor and (anchor.role, anchor.node) in explained and leads.too_common:
+            continue
         candidate = cutter.cut(anchor)
         found = aligner.align(candidate)
         alignments += [found] if found else []
-        narrowed += candidate.narrowed and not (found and found.score >= matcher.threshold)
+        if found and found.score >= matcher.threshold:
+            explained.update(enumerate(found.nodes))
+        else:
+            narrowed += candidate.narrowed
         progress(f"Hunting {query.name}", done / len(anchors))
     above = [found for found in alignments if found.score >= matcher.threshold]
     attacks = distinct_attacks(graph, query, above)
-    nearest = [] if attacks else distinct_attacks(graph, query, alignments)[:NEAR_MISSES]
+    firm = {number for number, step in enumerate(query.steps) if step.need != "optional"}
+    halfway = [found for found in alignments if 2 * len(firm & found.steps.keys()) >= len(firm)]
+    nearest = [] if attacks else distinct_attacks(graph, query, halfway)[:NEAR_MISSES]
     matches, near_misses = (
         [evidence_of(graph, query, attack, likeness, holders) for attack in some] for some in (attacks, nearest)
     )
     if leads.too_common:
         notes.append(
-            f"Too common to start from: {_some(leads.too_common)}. An attack that has none of the query's rarer names "
-            "and steps is missed. Mark a step `need: required` to try every process that takes it."
+            f"Too common to start from: {_some(leads.too_common)}. An attack with none of the query's rarer names is "
+            "missed. Every process is tried that touches an --indicator, or takes a step with `need: required`."
         )
     if narrowed:
         notes.append(

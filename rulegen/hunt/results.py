@@ -89,7 +89,7 @@ class Search:
 @dataclass(frozen=True)
 class HuntResult:
     matches: list[Match]  # best first
-    near_misses: list[Match]  # the best under the threshold
+    near_misses: list[Match]  # of a query with no match, the best that have half its steps
     searches: list[Search]
     matcher: str
     threshold: float

@@ -8,8 +8,8 @@ from rulegen.hunt.names import short_name
 from rulegen.hunt.results import Match, MatchedNode
 
 BOX_WIDTH, BOX_HEIGHT = 200, 46
-_COLUMN, _ROW, _MARGIN = 360, 62, 8
-_NAME_LETTERS, _CAPTION_LETTERS, _LABEL_LETTERS = 23, 31, 21
+_COLUMN, _ROW, _MARGIN = 345, 62, 8
+_NAME_LETTERS, _CAPTION_LETTERS, _LABEL_LETTERS = 21, 30, 20
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,11 @@ def _arrow(source: Box, target: Box, arrival: int, label: str, optional: bool) -
         middle = target.x + BOX_WIDTH / 2
         path = f"M{source.x + BOX_WIDTH / 4} {source.y + BOX_HEIGHT}V{under}H{middle}V{target.y + BOX_HEIGHT}"
         return Arrow(path, source.x - 8, under - 3, label, optional)
-    path = f"M{left} {start}C{left + 22} {start} {left + 8} {end} {left + 30} {end}H{target.x - 1}"
+    path = f"M{left} {start}"
+    if target.x - source.x > _COLUMN:  # it passes other columns between two rows, and never behind a box
+        start, bend, left = source.y + BOX_HEIGHT + 8, left, target.x - _COLUMN + BOX_WIDTH
+        path += f"Q{bend + 14} {start} {bend + 30} {start}H{left}"
+    path += f"C{left + 22} {start} {left + 8} {end} {left + 30} {end}H{target.x - 1}"
     return Arrow(path, target.x - 10, end - 4, label, optional)
 
 

@@ -20,8 +20,11 @@ def hunt_text(result: HuntResult, limit: int) -> str:
     if len(result.matches) > limit:
         lines += ["", f"{count(len(result.matches) - limit)} more are not shown. Raise --limit, or use --json."]
     if result.near_misses and not result.matches:
-        lines += ["", f"Nearest, under the threshold of {result.threshold:.2f}: {_title(result.near_misses[0])}"]
-        lines += _details(result.near_misses[0])
+        near = result.near_misses[0]
+        lines.append(
+            f"Nearest: {process_text(near.actor)}, with {len(near.steps)} steps and a score of {near.score:.2f} where "
+            f"{result.threshold:.2f} is needed. A lower --threshold shows it."
+        )
     return "\n".join(map(printable, lines))
 
 

@@ -1,0 +1,33 @@
+"""A simulated host on which a test acts out its own scene."""
+
+import json
+import random
+
+from rulegen.hunt.graph.simulated_host import ROUTINES, Host
+from rulegen.hunt.graph.simulator import START
+from rulegen.hunt.hunt import hunt
+from rulegen.hunt.queries.yaml_query import read_yaml_query
+
+
+def busy_host(name="WS1", seed=0):
+    host = Host(name, random.Random(seed), START)
+    for routine in ROUTINES:
+        routine(host)
+    host.now += 60
+    return host
+
+
+def written(folder, events):
+    path = folder / "log.jsonl"
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+    return path
+
+
+def hunted(query, host, folder, **settings):
+    """`query` is YAML or a built-in name."""
+    query = read_yaml_query(query, "test") if "\n" in query else query
+    return hunt(query, written(folder, host.events), **settings)
+
+
+def pids(result):
+    return [match.actor.pid for match in result.matches]
