@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PINS := requirements/pins.txt
 SEARCH := rulegen/mining/selection
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint pins reference
 
 demo: $(VENV)/installed $(SEARCH)/anneal.py
 	$(BIN)/rulegen demo
@@ -17,6 +17,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(VENV)/installed
+	$(BIN)/python docs/reference.py
 
 # Pins the newest versions that setup.cfg allows.
 pins: $(BIN)/pip

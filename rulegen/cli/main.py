@@ -12,13 +12,14 @@ from importlib.metadata import entry_points
 import click
 
 from rulegen import __version__
+from rulegen.cli.completion import completing_paths
 from rulegen.cli.exit_codes import BAD_INPUT, FAILED_GATE, INTERRUPTED, OUTPUT_CLOSED, SIEM_FAILED, TERMINATED
 from rulegen.core.errors import NoRuleFound, RulegenError
 from rulegen.core.printable import printable
 from rulegen.siem.errors import ConnectorError
 
 BUILT_IN = (
-    *("demo", "learn", "backtest", "compile", "explain", "tune", "check"),
+    *("demo", "samples", "learn", "backtest", "compile", "explain", "tune", "check"),
     *("watch", "features", "hunt", "graph", "train-hunt", "pull", "profile"),
 )
 PLUGIN_GROUP = "rulegen.commands"
@@ -30,8 +31,8 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in BUILT_IN:
-            return importlib.import_module(f"rulegen.cli.{cmd_name.replace('-', '_')}").command
-        return next((point.load() for point in entry_points(group=PLUGIN_GROUP, name=cmd_name)), None)
+            return completing_paths(importlib.import_module(f"rulegen.cli.{cmd_name.replace('-', '_')}").command)
+        return next((completing_paths(point.load()) for point in entry_points(group=PLUGIN_GROUP, name=cmd_name)), None)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
