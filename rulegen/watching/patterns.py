@@ -127,7 +127,9 @@ class _Search:
             self._per_talk(opens) > 0, opened_here == self.forward, packets.src_port > packets.dst_port
         )
         mostly_up = self._per_talk(sizes * ~from_client) <= 0.15 * self._per_talk(sizes * from_client)
-        chosen = (packets.protocol == TCP) & from_client & mostly_up
+        # Unanswered UDP is a flood. Answered, it may be QUIC or a tunnel.
+        carries = (packets.protocol == TCP) | ((packets.protocol == UDP) & ~self._unanswered)
+        chosen = carries & from_client & mostly_up
         for pair, rows in self._groups(chosen, mixed(traffic.src, traffic.dst), 20):
             sustained = np.ptp(traffic.clock[rows]) >= _SLOW_UPLOAD_SECONDS
             enough = sizes[rows].sum() >= (_SLOW_UPLOAD_BYTES if sustained else _UPLOAD_BYTES)

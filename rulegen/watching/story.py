@@ -22,10 +22,11 @@ _MOST_LISTED = 5
 _MOSTLY, _NOTABLE = 0.8, 0.2
 
 
-def commonest(values: np.ndarray) -> tuple[int, float]:
+def commonest(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[int, float]:
     """A row that has the commonest value, and that value's share."""
-    _, first, counts = np.unique(values, return_index=True, return_counts=True)
-    return int(first[counts.argmax()]), float(counts.max() / len(values))
+    _, first, codes = np.unique(values, return_index=True, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    return int(first[totals.argmax()]), float(totals.max() / totals.sum())
 
 
 def tell(sent: Traffic, finding: Finding | None) -> Story:
@@ -148,7 +149,7 @@ def _unknown(facts: _Facts) -> str:
     sizes = facts.sizes.removesuffix(" each") if len(sent) == 1 else facts.sizes
     unusual = f"{counted(len(sent), f'unusual {facts.protocol} packet')}, {sizes}"
     service = np.minimum(packets.src_port, packets.dst_port)
-    row, share = commonest(mixed(sent.pairs, service))
+    row, share = commonest(mixed(sent.pairs, service), np.maximum(packets.length, 1))
     if share < _NOTABLE:
         return f"{unusual}, to {facts.to}"
     one = packets[row : row + 1]
@@ -157,7 +158,7 @@ def _unknown(facts: _Facts) -> str:
         ends[int(service[row] == one.dst_port[0])] += f" port {_port_text(int(service[row]))}"
     both_ways = ((sent.src == sent.dst[row]) & (sent.dst == sent.src[row])).any()
     parties = ("between {} and {}" if both_ways else "from {} to {}").format(*ends)
-    return f"{unusual}, {'' if share == 1 else f'{min(share, 0.99):.0%} of them '}{parties}"
+    return f"{unusual}, {'' if share == 1 else f'{min(share, 0.99):.0%} of their bytes '}{parties}"
 
 
 def _how_fast(sent: Traffic) -> str:

@@ -54,6 +54,10 @@ def udp_flood(count, **options):
     return changed(probes(count, rate=6000, **options), protocol=UDP, dst_port=9, tcp_flags=0, length=512)
 
 
+def udp_upload(count, **options):
+    return changed(simulator.exfiltration(count, **options), protocol=UDP, tcp_flags=0)
+
+
 def unspoofed_syn_flood(count, **options):
     return changed(simulator.syn_flood(count, **options), src_low=ip_halves(simulator.ATTACKER)[1])
 

@@ -36,6 +36,7 @@ def names(alerts):
         (scenes.unspoofed_syn_flood, "syn-flood", ATTACKER, SERVER, "port 8080"),
         (scenes.udp_flood, "packet-flood", ATTACKER, SERVER, "2,000 UDP packets"),
         (simulator.exfiltration, "exfiltration", ATTACKER, OUTSIDER, "sustained heavy transfer of 2.4 MB"),
+        (scenes.udp_upload, "exfiltration", ATTACKER, OUTSIDER, "port 443"),
         (scenes.chatter, None, ATTACKER, OUTSIDER, f"between {ATTACKER} and {OUTSIDER} port 443"),
     ],
 )
