@@ -21,3 +21,9 @@ rulegen:
     - wpscan
   method: search
   training_cases: 10
+  checksum: '86625a44'
+  examples:
+    must_hit:
+      - {alert: 'W-Err-Fbd1'}
+    must_not_hit:
+      - {alert: 'other'}

@@ -21,3 +21,9 @@ rulegen:
     - attacker_change_user
   method: search
   training_cases: 5
+  checksum: '41fc4f37'
+  examples:
+    must_hit:
+      - {alert: 'W-Aut-Uid'}
+    must_not_hit:
+      - {alert: 'other'}

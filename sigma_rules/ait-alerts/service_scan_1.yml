@@ -27,3 +27,9 @@ rulegen:
   changes:
     - dropped alert = W-All-Evt = 1
   training_cases: 17
+  checksum: 'aa8f787a'
+  examples:
+    must_hit:
+      - {alert: 'S-Flw-Nmp'}
+    must_not_hit:
+      - {alert: 'other'}

@@ -22,3 +22,9 @@ rulegen:
   class: service_scan
   method: search
   training_cases: 9
+  checksum: 'b9329490'
+  examples:
+    must_hit:
+      - {alert: 'S-Smt-Rep'}
+    must_not_hit:
+      - {alert: 'other'}

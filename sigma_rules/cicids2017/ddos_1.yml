@@ -28,3 +28,12 @@ rulegen:
   class: DDoS
   method: search
   training_cases: 3503
+  checksum: '53c052c4'
+  examples:
+    must_hit:
+      - {Protocol: 6, Dst_Port: 80, Fwd_Packet_Length_Max: 50, Bwd_Packet_Length_Std: 501}
+    must_not_hit:
+      - {Protocol: 6, Dst_Port: 80, Fwd_Packet_Length_Max: 51, Bwd_Packet_Length_Std: 501}
+      - {Protocol: 6, Dst_Port: 80, Fwd_Packet_Length_Max: 50, Bwd_Packet_Length_Std: 500}
+      - {Protocol: 7, Dst_Port: 80, Fwd_Packet_Length_Max: 50, Bwd_Packet_Length_Std: 501}
+      - {Protocol: 6, Dst_Port: 81, Fwd_Packet_Length_Max: 50, Bwd_Packet_Length_Std: 501}

@@ -28,3 +28,12 @@ rulegen:
   class: DDoS
   method: search
   training_cases: 693
+  checksum: '1ca80474'
+  examples:
+    must_hit:
+      - {Protocol: 6, Dst_Port: 80, Bwd_Packet_Length_Std: 1701, Packet_Length_Max: 5820}
+    must_not_hit:
+      - {Protocol: 6, Dst_Port: 80, Bwd_Packet_Length_Std: 1700, Packet_Length_Max: 5820}
+      - {Protocol: 6, Dst_Port: 80, Bwd_Packet_Length_Std: 1701, Packet_Length_Max: 5821}
+      - {Protocol: 7, Dst_Port: 80, Bwd_Packet_Length_Std: 1701, Packet_Length_Max: 5820}
+      - {Protocol: 6, Dst_Port: 81, Bwd_Packet_Length_Std: 1701, Packet_Length_Max: 5820}

@@ -26,3 +26,11 @@ rulegen:
   class: Portscan
   method: search
   training_cases: 3495
+  checksum: '044a25f5'
+  examples:
+    must_hit:
+      - {Protocol: 6, Flow_Bytes_s: 10, Bwd_Packets_s: 201}
+    must_not_hit:
+      - {Protocol: 6, Flow_Bytes_s: 11, Bwd_Packets_s: 201}
+      - {Protocol: 6, Flow_Bytes_s: 10, Bwd_Packets_s: 200}
+      - {Protocol: 7, Flow_Bytes_s: 10, Bwd_Packets_s: 201}

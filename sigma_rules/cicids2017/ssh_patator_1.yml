@@ -26,3 +26,11 @@ rulegen:
   class: SSH-Patator
   method: search
   training_cases: 2075
+  checksum: '07488145'
+  examples:
+    must_hit:
+      - {Protocol: 6, Dst_Port: 22, Flow_Bytes_s: 2000}
+    must_not_hit:
+      - {Protocol: 6, Dst_Port: 22, Flow_Bytes_s: 2001}
+      - {Protocol: 7, Dst_Port: 22, Flow_Bytes_s: 2000}
+      - {Protocol: 6, Dst_Port: 23, Flow_Bytes_s: 2000}

@@ -23,3 +23,10 @@ rulegen:
   class: C&C
   method: search
   training_cases: 4694
+  checksum: '08b3f4c3'
+  examples:
+    must_hit:
+      - {proto: 'tcp', id.resp_p: 6667}
+    must_not_hit:
+      - {proto: 'other', id.resp_p: 6667}
+      - {proto: 'tcp', id.resp_p: 6668}

@@ -30,3 +30,11 @@ rulegen:
     - added proto = tcp
     - added id.resp_p = 80
   training_cases: 10076
+  checksum: 'd7802676'
+  examples:
+    must_hit:
+      - {proto: 'tcp', id.resp_p: 80, orig_ip_bytes: 30}
+    must_not_hit:
+      - {proto: 'tcp', id.resp_p: 80, orig_ip_bytes: 31}
+      - {proto: 'other', id.resp_p: 80, orig_ip_bytes: 30}
+      - {proto: 'tcp', id.resp_p: 81, orig_ip_bytes: 30}

@@ -28,3 +28,12 @@ rulegen:
   class: PartOfAHorizontalPortScan
   method: search
   training_cases: 77
+  checksum: 'ee2081c1'
+  examples:
+    must_hit:
+      - {proto: 'tcp', id.resp_p: 63798, orig_pkts: 1, orig_ip_bytes: 50}
+    must_not_hit:
+      - {proto: 'tcp', id.resp_p: 63798, orig_pkts: 0, orig_ip_bytes: 50}
+      - {proto: 'tcp', id.resp_p: 63798, orig_pkts: 1, orig_ip_bytes: 51}
+      - {proto: 'other', id.resp_p: 63798, orig_pkts: 1, orig_ip_bytes: 50}
+      - {proto: 'tcp', id.resp_p: 63799, orig_pkts: 1, orig_ip_bytes: 50}

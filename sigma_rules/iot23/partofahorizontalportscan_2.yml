@@ -27,3 +27,11 @@ rulegen:
   class: PartOfAHorizontalPortScan
   method: search
   training_cases: 8
+  checksum: '41b9a467'
+  examples:
+    must_hit:
+      - {proto: 'tcp', id.resp_p: 63798, orig_pkts: 1001}
+    must_not_hit:
+      - {proto: 'tcp', id.resp_p: 63798, orig_pkts: 1000}
+      - {proto: 'other', id.resp_p: 63798, orig_pkts: 1001}
+      - {proto: 'tcp', id.resp_p: 63799, orig_pkts: 1001}

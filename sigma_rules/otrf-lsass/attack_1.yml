@@ -29,3 +29,12 @@ rulegen:
   changes:
     - changed CallTrace contains "\dbgcore.dll" to CallTrace contains ("\dbgcore.dll", "\comsvcs.dll")
   training_cases: 3
+  checksum: 'c1ea9a9c'
+  examples:
+    must_hit:
+      - {EventID: 10, TargetImage: '\lsass.exe', CallTrace: '\dbgcore.dll'}
+      - {EventID: 10, TargetImage: '\lsass.exe', CallTrace: '\comsvcs.dll'}
+    must_not_hit:
+      - {EventID: 11, TargetImage: '\lsass.exe', CallTrace: '\dbgcore.dll'}
+      - {EventID: 10, TargetImage: 'other', CallTrace: '\dbgcore.dll'}
+      - {EventID: 10, TargetImage: '\lsass.exe', CallTrace: 'other'}

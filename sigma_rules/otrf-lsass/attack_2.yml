@@ -29,3 +29,12 @@ rulegen:
   changes:
     - changed GrantedAccess = 0x1fffff to GrantedAccess in (0x1010, 0x1fffff)
   training_cases: 3
+  checksum: 'ab5cb513'
+  examples:
+    must_hit:
+      - {EventID: 10, TargetImage: '\lsass.exe', GrantedAccess: '0x1010'}
+      - {EventID: 10, TargetImage: '\lsass.exe', GrantedAccess: '0x1fffff'}
+    must_not_hit:
+      - {EventID: 11, TargetImage: '\lsass.exe', GrantedAccess: '0x1010'}
+      - {EventID: 10, TargetImage: 'other', GrantedAccess: '0x1010'}
+      - {EventID: 10, TargetImage: '\lsass.exe', GrantedAccess: 'other'}

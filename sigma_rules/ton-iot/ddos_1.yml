@@ -28,3 +28,14 @@ rulegen:
   class: ddos
   method: search
   training_cases: 5183
+  checksum: '18d1e156'
+  examples:
+    must_hit:
+      - {duration: 0.0087, src_ip_bytes: 63, dst_ip_bytes: 43}
+      - {duration: 0.0087, src_ip_bytes: 112, dst_ip_bytes: 109}
+    must_not_hit:
+      - {duration: 0.0088, src_ip_bytes: 63, dst_ip_bytes: 43}
+      - {duration: 0.0087, src_ip_bytes: 62, dst_ip_bytes: 43}
+      - {duration: 0.0087, src_ip_bytes: 113, dst_ip_bytes: 43}
+      - {duration: 0.0087, src_ip_bytes: 63, dst_ip_bytes: 42}
+      - {duration: 0.0087, src_ip_bytes: 63, dst_ip_bytes: 110}

@@ -28,3 +28,14 @@ rulegen:
   class: ddos
   method: search
   training_cases: 3045
+  checksum: '8056fd2d'
+  examples:
+    must_hit:
+      - {duration: 18.6, src_pkts: 2, dst_ip_bytes: 52}
+      - {duration: 18.6, src_pkts: 5, dst_ip_bytes: 165}
+    must_not_hit:
+      - {duration: 18.5, src_pkts: 2, dst_ip_bytes: 52}
+      - {duration: 18.6, src_pkts: 1, dst_ip_bytes: 52}
+      - {duration: 18.6, src_pkts: 6, dst_ip_bytes: 52}
+      - {duration: 18.6, src_pkts: 2, dst_ip_bytes: 51}
+      - {duration: 18.6, src_pkts: 2, dst_ip_bytes: 166}

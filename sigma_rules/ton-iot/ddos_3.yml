@@ -29,3 +29,14 @@ rulegen:
   class: ddos
   method: search
   training_cases: 3236
+  checksum: 'a081c6d9'
+  examples:
+    must_hit:
+      - {proto: 'tcp', dst_port: 80, duration: 5.08, src_ip_bytes: 111}
+      - {proto: 'tcp', dst_port: 80, duration: 5.08, src_ip_bytes: 217}
+    must_not_hit:
+      - {proto: 'tcp', dst_port: 80, duration: 5.09, src_ip_bytes: 111}
+      - {proto: 'tcp', dst_port: 80, duration: 5.08, src_ip_bytes: 110}
+      - {proto: 'tcp', dst_port: 80, duration: 5.08, src_ip_bytes: 218}
+      - {proto: 'other', dst_port: 80, duration: 5.08, src_ip_bytes: 111}
+      - {proto: 'tcp', dst_port: 81, duration: 5.08, src_ip_bytes: 111}

@@ -27,3 +27,14 @@ rulegen:
   class: dos
   method: search
   training_cases: 5958
+  checksum: '6bf88e84'
+  examples:
+    must_hit:
+      - {duration: 0.00147, src_ip_bytes: 29, dst_ip_bytes: 39}
+      - {duration: 0.00147, src_ip_bytes: 41, dst_ip_bytes: 50}
+    must_not_hit:
+      - {duration: 0.00148, src_ip_bytes: 29, dst_ip_bytes: 39}
+      - {duration: 0.00147, src_ip_bytes: 28, dst_ip_bytes: 39}
+      - {duration: 0.00147, src_ip_bytes: 42, dst_ip_bytes: 39}
+      - {duration: 0.00147, src_ip_bytes: 29, dst_ip_bytes: 38}
+      - {duration: 0.00147, src_ip_bytes: 29, dst_ip_bytes: 51}

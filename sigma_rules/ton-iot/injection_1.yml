@@ -28,3 +28,14 @@ rulegen:
     - password
   method: search
   training_cases: 13980
+  checksum: '42c0ace2'
+  examples:
+    must_hit:
+      - {dst_port: 80, duration: 3.4, src_ip_bytes: 376, dst_ip_bytes: 2101}
+      - {dst_port: 80, duration: 3.4, src_ip_bytes: 885, dst_ip_bytes: 2101}
+    must_not_hit:
+      - {dst_port: 80, duration: 3.5, src_ip_bytes: 376, dst_ip_bytes: 2101}
+      - {dst_port: 80, duration: 3.4, src_ip_bytes: 375, dst_ip_bytes: 2101}
+      - {dst_port: 80, duration: 3.4, src_ip_bytes: 886, dst_ip_bytes: 2101}
+      - {dst_port: 80, duration: 3.4, src_ip_bytes: 376, dst_ip_bytes: 2100}
+      - {dst_port: 81, duration: 3.4, src_ip_bytes: 376, dst_ip_bytes: 2101}

@@ -26,3 +26,14 @@ rulegen:
   class: password
   method: search
   training_cases: 6253
+  checksum: '286f74ec'
+  examples:
+    must_hit:
+      - {dst_port: 80, duration: 0.11, src_ip_bytes: 361, dst_ip_bytes: 281}
+      - {dst_port: 80, duration: 0.11, src_ip_bytes: 423, dst_ip_bytes: 281}
+    must_not_hit:
+      - {dst_port: 80, duration: 0.12, src_ip_bytes: 361, dst_ip_bytes: 281}
+      - {dst_port: 80, duration: 0.11, src_ip_bytes: 360, dst_ip_bytes: 281}
+      - {dst_port: 80, duration: 0.11, src_ip_bytes: 424, dst_ip_bytes: 281}
+      - {dst_port: 80, duration: 0.11, src_ip_bytes: 361, dst_ip_bytes: 280}
+      - {dst_port: 81, duration: 0.11, src_ip_bytes: 361, dst_ip_bytes: 281}

@@ -21,3 +21,10 @@ rulegen:
   class: password
   method: search
   training_cases: 751
+  checksum: 'abb2ca81'
+  examples:
+    must_hit:
+      - {proto: 'tcp', service: 'ftp'}
+    must_not_hit:
+      - {proto: 'other', service: 'ftp'}
+      - {proto: 'tcp', service: 'other'}

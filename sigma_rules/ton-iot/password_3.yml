@@ -25,3 +25,12 @@ rulegen:
   class: password
   method: search
   training_cases: 800
+  checksum: 'd53849ec'
+  examples:
+    must_hit:
+      - {proto: 'tcp', dst_port: 21, duration: 0.07, src_ip_bytes: 60}
+    must_not_hit:
+      - {proto: 'tcp', dst_port: 21, duration: 0.08, src_ip_bytes: 60}
+      - {proto: 'tcp', dst_port: 21, duration: 0.07, src_ip_bytes: 61}
+      - {proto: 'other', dst_port: 21, duration: 0.07, src_ip_bytes: 60}
+      - {proto: 'tcp', dst_port: 22, duration: 0.07, src_ip_bytes: 60}

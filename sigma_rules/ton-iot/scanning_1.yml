@@ -29,3 +29,13 @@ rulegen:
     - backdoor
   method: search
   training_cases: 4425
+  checksum: '7f10e906'
+  examples:
+    must_hit:
+      - {proto: 'tcp', src_ip_bytes: 44, dst_ip_bytes: 42}
+      - {proto: 'tcp', src_ip_bytes: 49, dst_ip_bytes: 42}
+    must_not_hit:
+      - {proto: 'tcp', src_ip_bytes: 43, dst_ip_bytes: 42}
+      - {proto: 'tcp', src_ip_bytes: 50, dst_ip_bytes: 42}
+      - {proto: 'tcp', src_ip_bytes: 44, dst_ip_bytes: 43}
+      - {proto: 'other', src_ip_bytes: 44, dst_ip_bytes: 42}

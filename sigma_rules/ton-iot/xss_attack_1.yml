@@ -26,3 +26,14 @@ rulegen:
   class: xss
   method: search
   training_cases: 2641
+  checksum: '532c78a6'
+  examples:
+    must_hit:
+      - {dst_port: 80, duration: 4.06, src_pkts: 3, src_ip_bytes: 1951}
+      - {dst_port: 80, duration: 4.06, src_pkts: 15, src_ip_bytes: 1951}
+    must_not_hit:
+      - {dst_port: 80, duration: 4.05, src_pkts: 3, src_ip_bytes: 1951}
+      - {dst_port: 80, duration: 4.06, src_pkts: 2, src_ip_bytes: 1951}
+      - {dst_port: 80, duration: 4.06, src_pkts: 16, src_ip_bytes: 1951}
+      - {dst_port: 80, duration: 4.06, src_pkts: 3, src_ip_bytes: 1950}
+      - {dst_port: 81, duration: 4.06, src_pkts: 3, src_ip_bytes: 1951}

@@ -25,3 +25,14 @@ rulegen:
   class: xss
   method: search
   training_cases: 1316
+  checksum: 'af887834'
+  examples:
+    must_hit:
+      - {src_ip_bytes: 130, dst_pkts: 2, dst_ip_bytes: 144}
+      - {src_ip_bytes: 209, dst_pkts: 2, dst_ip_bytes: 181}
+    must_not_hit:
+      - {src_ip_bytes: 129, dst_pkts: 2, dst_ip_bytes: 144}
+      - {src_ip_bytes: 210, dst_pkts: 2, dst_ip_bytes: 144}
+      - {src_ip_bytes: 130, dst_pkts: 1, dst_ip_bytes: 144}
+      - {src_ip_bytes: 130, dst_pkts: 2, dst_ip_bytes: 143}
+      - {src_ip_bytes: 130, dst_pkts: 2, dst_ip_bytes: 182}
