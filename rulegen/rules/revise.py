@@ -138,9 +138,8 @@ def _reworded(description: Any, before: str, after: str) -> Any:
 
 
 def _provenance(own: Document, before: Document, after: Document, checksum: str) -> Document:
-    had, old, new = (
-        section["examples"] if isinstance(section.get("examples"), dict) else {} for section in (own, before, after)
-    )
+    had: Document = own["examples"] if isinstance(own.get("examples"), dict) else {}
+    old, new = before.get("examples", {}), after.get("examples", {})
     examples = {
         key: [
             OneLine(example) if isinstance(example, dict) else example

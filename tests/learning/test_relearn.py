@@ -129,6 +129,16 @@ def test_a_new_class_gets_a_rule_and_an_absent_one_keeps_its_own(pack):
     assert text.startswith("## Rules: 1 added, 2 kept") and "| flood | 9 | 0.00% | 100.00% |" in text
 
 
+def test_a_full_pack_makes_room_for_a_new_class_whose_name_stays_text(tmp_path):
+    kinds = [UPLOAD, ("upload", 60, SLOW[2])]
+    learn(flows(0, *kinds), out=tmp_path, max_conditions=2, **QUICK)
+    data = flows(1, *kinds, ("<b>[x](y)|@all", *FLOOD[1:]))
+    report = learn(data, out=tmp_path, max_conditions=2, **QUICK).report
+    assert actions(report) == {"upload_1": "kept", "upload_2": "retired", "b_x_y_all_1": "added"}
+    text = changes_markdown(report, report.changes)
+    assert r"| \<b\>\[x\](y)\|@&#8203;all | 9 |" in text and "<b>" not in text
+
+
 def test_a_moved_threshold_keeps_the_id_and_what_people_wrote(pack):
     file = pack / "rules/upload_1.yml"
     old = rule_in(file)
