@@ -39,7 +39,7 @@ def distinct_attacks(graph: ProvenanceGraph, query: Query, alignments: list[Foun
         return round(found.score, 3), firm, -detours, len(found.steps)
 
     attacks: list[tuple[_Outline, Attack]] = []
-    by_node: dict[int | tuple[int, int], list[int]] = defaultdict(list)
+    by_node: dict[object, list[int]] = defaultdict(list)
     for found in sorted(alignments, key=worth, reverse=True):
         outline = _outline(graph, query, found)
         processes = {outline.actor, outline.pid, *outline.parents, *graph.edges.actor[list(outline.edges)].tolist()}

@@ -64,15 +64,15 @@ class Cutter:
 
     def _next_role(self, players: dict[int, list[int]], settled: set[int], anchor: Anchor) -> int | None:
         """Where a missing step cuts the query in two, go on from a rare name in the other part."""
-        if waiting := [role for role in players if role not in settled]:
-            return waiting[0]
+        waiting = [role for role in players if role not in settled]
         hosts = self._graph.nodes.host
-        for role, nodes in enumerate(self._likeness.namesakes):
-            if role not in settled and len(nodes):
-                near = nodes[hosts[nodes] == hosts[anchor.node]]
-                if 0 < len(near) <= self._room[role]:
-                    players[role] = near.tolist()
-                    return role
+        for role in waiting[:1] or [role for role in range(len(self._query.nodes)) if role not in settled]:
+            nodes = self._likeness.namesakes[role]
+            near = nodes[hosts[nodes] == hosts[anchor.node]].tolist()
+            if 0 < len(near) <= self._room[role] and set(near).isdisjoint(players.get(role, ())):
+                players[role] = [*players.get(role, ()), *near]
+            if role in players:
+                return role
         return None
 
     def _forward(self, candidate: Candidate, number: int, reach: dict[int, Chain], edges: np.ndarray) -> list[int]:

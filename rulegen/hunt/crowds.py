@@ -12,7 +12,7 @@ _DETAIL_IS_MANNER = (Action.ACCESS, Action.CONNECT, Action.ACCEPT)
 
 
 def crowd_fits(graph: ProvenanceGraph, edges: np.ndarray, others: Others) -> np.ndarray:
-    """For each edge, whether one of its events has such a crowd. An event without a time has none."""
+    """For each edge, whether one of its events has such a crowd. Events without a time share one moment."""
     columns = graph.edges
     alike = graph.out_edges(np.unique(columns.actor[edges]))
     alike = alike[np.isin(columns.action[alike], columns.action[edges])]
@@ -20,11 +20,8 @@ def crowd_fits(graph: ProvenanceGraph, edges: np.ndarray, others: Others) -> np.
     manner = np.where(np.isin(columns.action[alike], _DETAIL_IS_MANNER), columns.detail[alike], 0)
     groups = _numbered(columns.actor[alike], columns.action[alike], columns.mask[alike], manner)
     owner = np.repeat(np.arange(len(alike)), columns.count[alike])
-    times = graph.events.time[spans(graph.event_offsets, alike)]
-    timed = ~np.isnan(times)
-    crowd = np.zeros(len(times), np.int64)
-    targets = columns.target[alike]
-    crowd[timed] = _targets_around(groups[owner[timed]], targets[owner[timed]], times[timed], others.within) - 1
+    times = np.nan_to_num(graph.events.time[spans(graph.event_offsets, alike)])
+    crowd = _targets_around(groups[owner], columns.target[alike][owner], times, others.within) - 1
     fits = (crowd >= others.at_least) & (crowd <= (np.inf if others.at_most is None else others.at_most))
     return np.logical_or.reduceat(fits, offsets_of(columns.count[alike])[:-1])[np.searchsorted(alike, edges)]
 

@@ -13,6 +13,7 @@ from rulegen.core.wording import listed, shortened
 
 MAX_DEPTH = 12
 MAX_VALUES = 50_000  # counting an alias each time that it is used
+_CURLY_QUOTES = ("\u2018", "\u2019", "\u201c", "\u201d")
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,14 @@ def read_located(content: bytes | str) -> Located:
         if isinstance(node, yaml.SequenceNode):
             return Located([locate(one, one.start_mark.line + 1, key, depth + 1) for one in node.value], line, key)
         if isinstance(node, yaml.ScalarNode):
+            if node.style == '"' and not node.value.isprintable():
+                raise BadInput(
+                    f"line {line}: in double quotes, a backslash changes the next letter. Use single quotes."
+                )
+            if not node.style and node.value.startswith(_CURLY_QUOTES) and node.value.endswith(_CURLY_QUOTES):
+                raise BadInput(
+                    f"line {line}: curly quotes would count as part of the text. Use straight single quotes."
+                )
             return Located(node.value, line, key)
         entries: dict[str, Located] = {}
         for name, value in node.value:

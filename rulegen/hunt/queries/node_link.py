@@ -5,6 +5,7 @@ from typing import Any
 
 from rulegen.core.errors import BadInput
 from rulegen.hunt.graph.vocabulary import Action, Kind, action_named, kind_named
+from rulegen.hunt.queries.patterns import TextTest
 from rulegen.hunt.queries.query import MAX_NODES, MAX_STEPS, Query, QueryNode, QueryStep, Way, busiest_process
 
 _NAME_KEYS = ("image_path", "file_path", "remote_ip", "name", "command_line")
@@ -34,9 +35,13 @@ def read_node_link_query(content: bytes, name: str) -> Query:
     ways = dict.fromkeys(way for at, link in enumerate(links, 1) if (way := _way(link, at, numbers, nodes)))
     if not 0 < len(ways) <= MAX_STEPS:
         raise BadInput(f"it has {len(ways)} links from a process to another node. A query needs 1 to {MAX_STEPS}.")
-    names = [f"{nodes[way.source].key} {way.actions[0].name.lower()} {nodes[way.target].key}" for way in ways]
+    names = [f"{nodes[way.source].key} {_verb(way)} {nodes[way.target].key}" for way in ways]
     steps = tuple(QueryStep(step, (way,)) for step, way in zip(names, ways, strict=True))
     return Query(name, nodes, steps, busiest_process(nodes, steps))
+
+
+def _verb(way: Way) -> str:
+    return way.detail.wanted[0].lstrip("*") if way.detail else way.actions[0].name.lower()
 
 
 def _objects(document: Any, key: str, most: int) -> list[dict[str, Any]]:
@@ -70,6 +75,8 @@ def _way(link: dict[str, Any], at: int, numbers: dict[str, int], nodes: tuple[Qu
         source, target = target, source
     if source == target or nodes[source].kind != Kind.PROCESS:
         return None
+    if action == Action.OTHER:  # a word of the log's own, which only the same word fits
+        return Way(source, (action,), target, detail=TextTest((f"*{link['type'].lower().removeprefix('event_')}",)))
     if action == Action.MODIFY and nodes[target].kind != Kind.PROCESS:
         return Way(source, (Action.REGISTRY_SET if nodes[target].kind == Kind.REGISTRY else action,), target)
     return Way(source, next((alike for alike in _ALIKE if action in alike), (action,)), target)

@@ -72,6 +72,22 @@ def test_listing_processes_first_hides_nothing(pause, mask, trace, tmp_path):
     assert pids(hunt("lsass-dump", path)) == pids(hunt("lsass-dump", reduce_graph(build_graph(path)))) == [reader.pid]
 
 
+def test_a_walk_that_stops_at_lsass_is_no_listing(tmp_path):
+    host = busy_host()
+    for process in [*host.running[1:7], host.lsass]:
+        host.opens(host.explorer, process, 0x1410, OWN)
+    assert pids(hunted("lsass-dump", host, tmp_path)) == [host.explorer.pid]
+
+
+def test_a_listing_without_times_is_still_a_listing(tmp_path):
+    host = busy_host()
+    lists(host, host.explorer, 0x1410, OWN)
+    host.opens(host.svchost, host.lsass, 0x1010, OWN)
+    for event in host.events:
+        del event["UtcTime"]
+    assert pids(hunted("lsass-dump", host, tmp_path)) == [host.svchost.pid]
+
+
 def test_dumping_every_process_dumps_lsass_too(tmp_path):
     host = busy_host()
     lists(host, host.explorer, 0x1FFFFF, DUMP_LIBRARY)

@@ -65,6 +65,8 @@ def test_a_query_is_read_as_written(encoding):
         ("tool: process", "tool: proces", 3, "Did you mean `process`"),
         ("name: lsass.exe", "nmae: lsass.exe", 4, "Did you mean `name`"),
         ("name: lsass.exe", "name: *.exe", 4, "single quotes"),
+        ("name: lsass.exe", r'name: "C:\temp"', 4, "backslash"),
+        ("name: lsass.exe", "name: \u2018a.exe\u2019", 4, "curly"),
         ("name: lsass.exe", "name: ", 4, "one value"),
         ("name: lsass.exe", "like: 'lsass*'", 4, "pattern goes in `name`"),
         ("dump: file", "dump: file\n  spare: file", 6, "joins `spare`"),
@@ -84,7 +86,7 @@ def test_a_query_is_read_as_written(encoding):
 )
 def test_a_mistake_is_named_with_its_line(right, wrong, line, advice, tmp_path):
     path = tmp_path / "q.yml"
-    path.write_text(QUERY.replace(right, wrong))
+    path.write_text(QUERY.replace(right, wrong), encoding="utf-8")
     with pytest.raises(BadInput) as caught:
         load_queries(path)
     assert f"{path}: line {line}:" in str(caught.value) and advice in str(caught.value)
