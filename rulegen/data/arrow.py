@@ -1,29 +1,37 @@
 """Arrow tables as the core's typed columns."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from rulegen.core.table import Column, Lists, Numbers, Table, Texts
+from rulegen.data import disk_table
 from rulegen.data.buffers import list_lengths, offsets_of, to_numpy, whole
+from rulegen.data.disk_table import DiskTable
 from rulegen.data.kinds import common_type, finite, is_list, plain, widened
 
 
-def to_table(arrow: pa.Table) -> Table:
-    """Each column is converted when it is first asked for, and once."""
+def to_table(arrow: pa.Table | DiskTable) -> Table:
+    """Each column is converted when it is first asked for, and once. Of a table on disk, only the latest are kept."""
     return Table(arrow.num_rows, _LazyColumns(arrow))
 
 
 class _LazyColumns(Mapping[str, Column]):
-    def __init__(self, arrow: pa.Table) -> None:
+    def __init__(self, arrow: pa.Table | DiskTable) -> None:
         self._arrow = arrow
+        room = max(1, disk_table.MEMORY_BYTES // (8 * arrow.num_rows + 1)) if isinstance(arrow, DiskTable) else None
+        self._held: deque[str] = deque(maxlen=room)
         self._columns: dict[str, Column | None] = dict.fromkeys(arrow.column_names)
 
     def __getitem__(self, name: str) -> Column:
         column = self._columns[name]
         if column is None:
+            if len(self._held) == self._held.maxlen:
+                self._columns[self._held[0]] = None
             column = self._columns[name] = _column(self._arrow[name])
+            self._held.append(name)
         return column
 
     def __contains__(self, name: object) -> bool:

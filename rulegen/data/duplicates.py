@@ -1,5 +1,7 @@
 """Rows that a rule cannot tell apart."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rulegen.data.cases import BENIGN, Cases
@@ -9,8 +11,12 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def row_keys(values: np.ndarray) -> np.ndarray:
     """A uint64 hash of each row of a float64 matrix. All NaNs are alike, and so are 0 and -0."""
-    keys = np.full(len(values), _ODD)
-    for column in values.T:
+    return keys_of_columns(values.T, len(values))
+
+
+def keys_of_columns(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    keys = np.full(rows, _ODD)
+    for column in columns:
         column = np.add(column, 0.0, dtype=np.float64)  # a copy, in which -0 is 0
         column[np.isnan(column)] = np.nan
         bits = column.view(np.uint64)

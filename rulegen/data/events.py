@@ -6,12 +6,18 @@ import numpy as np
 
 from rulegen.core.schemas import Schema
 from rulegen.core.table import Column, Lists, Numbers, Table, Texts
+from rulegen.data.arrow import to_table
+from rulegen.data.buffers import from_numpy
+from rulegen.data.disk_table import DiskTable
 from rulegen.data.field_names import guess_field, name_tokens
 from rulegen.data.field_roles import field_role, looks_like_times
 from rulegen.data.levels import as_codes
 from rulegen.data.options import DEFAULTS, ReadOptions
+from rulegen.data.read import Events
 from rulegen.data.time_habits import TimeHabits
 from rulegen.data.times import epoch_seconds
+
+_SLICE = 1_000_000
 
 
 def event_times(
@@ -23,6 +29,18 @@ def event_times(
     if found is None:
         return None
     times = epoch_seconds(found[1], found[0], options, habits)
+    return None if np.isnan(times).all() else times
+
+
+def all_event_times(events: Events, schema: Schema | None, options: ReadOptions) -> np.ndarray | None:
+    """`event_times`, in slices where they are many: times as text take hundreds of bytes each to read."""
+    rows = events.table.rows
+    if not isinstance(events.arrow, DiskTable):
+        return event_times(events.table, schema, options)
+    times, habits = np.full(rows, np.nan), TimeHabits()
+    for part in np.array_split(np.arange(rows), -(-rows // _SLICE)):
+        if (found := event_times(to_table(events.arrow.take(from_numpy(part))), schema, options, habits)) is not None:
+            times[part] = found
     return None if np.isnan(times).all() else times
 
 

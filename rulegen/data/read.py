@@ -15,10 +15,12 @@ import pyarrow as pa
 from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
 from rulegen.core.table import Table
+from rulegen.data import disk_table
 from rulegen.data.arrow import to_table
 from rulegen.data.buffers import table_of
 from rulegen.data.columns import narrowed, typed_column
 from rulegen.data.digest import column_digest
+from rulegen.data.disk_table import DiskTable, Shelf, Shelved, ShelvedArrays
 from rulegen.data.formats import frames, read_source
 from rulegen.data.options import DEFAULTS, ReadOptions
 from rulegen.data.reading import Batch, Reading
@@ -37,7 +39,7 @@ Data: TypeAlias = Union[_One, Sequence[_One]]  # noqa: UP007
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    arrow: pa.Table
+    arrow: pa.Table | DiskTable
     table: Table
     notes: list[str]
     sources: list[str]  # base names
@@ -69,30 +71,45 @@ def typed_batches(batches: Iterator[Batch], reading: Reading) -> Iterator[pa.Tab
     reading.note_infinities()
 
 
-def read_events(data: Data, *, options: ReadOptions = DEFAULTS, progress: Progress = silent) -> Events:
-    """All the events as one table, with one type for each field."""
+def read_events(
+    data: Data, *, options: ReadOptions = DEFAULTS, progress: Progress = silent, may_spill: bool = False
+) -> Events:
+    """All the events as one table, with one type for each field. If it `may_spill`, a large one is a `DiskTable`."""
     reading = Reading(options, None, [])
-    batches = list(_batches(data, reading, progress))
+    batches, shelf = _gathered(_batches(data, reading, progress), may_spill)
     names = list(dict.fromkeys(name for batch in batches for name in batch.columns))
     if not any(batch.ordered for batch in batches):
         names.sort()
 
-    def finish(name: str) -> tuple[pa.ChunkedArray, bytes, list[str]]:
+    def finish(name: str) -> tuple[pa.ChunkedArray | list[Shelved], bytes, list[str]]:
         own = replace(reading, notes=[])  # so that notes come in the order of the fields
         column = narrowed(typed_column(name, batches, own))
-        for batch in batches:
-            batch.columns.pop(name, None)
-        return column, column_digest(name, column), own.notes
+        for held in (batch.columns for batch in batches if isinstance(batch.columns, dict)):
+            held.pop(name, None)
+        return list(map(shelf.put, column.chunks)) if shelf else column, column_digest(name, column), own.notes
 
     columns, fingerprint = {}, hashlib.sha256()
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+    with ThreadPoolExecutor(2 if shelf else pa.cpu_count()) as pool:
         for name, (column, digest, notes) in zip(names, pool.map(finish, names), strict=True):
             columns[name] = column
             fingerprint.update(digest)
             reading.notes += notes
     reading.note_infinities()
-    arrow = table_of(columns, sum(batch.rows for batch in batches))
+    arrow = (DiskTable if shelf else table_of)(columns, sum(batch.rows for batch in batches))
     return Events(arrow, to_table(arrow), reading.notes, reading.sources, fingerprint.hexdigest()[:16])
+
+
+def _gathered(stream: Iterator[Batch], may_spill: bool) -> tuple[list[Batch], Shelf | None]:
+    batches: list[Batch] = []
+    size, shelf, shelved = 0, None, 0
+    for batch in stream:
+        batches.append(batch)
+        size += sum(column.nbytes for column in batch.columns.values())
+        if may_spill and size > disk_table.MEMORY_BYTES:
+            shelf = shelf or Shelf()
+            batches[shelved:] = [replace(one, columns=ShelvedArrays(one.columns, shelf)) for one in batches[shelved:]]
+            shelved = len(batches)
+    return batches, shelf
 
 
 def siem_addresses(data: Data) -> tuple[list[str], int]:

@@ -16,7 +16,7 @@ class Batch:
 
     source: str
     rows: int
-    columns: dict[str, pa.Array]
+    columns: Mapping[str, pa.Array]
     decimal_marks: Mapping[str, str] = field(default_factory=dict)  # only for text that a locale may have formatted
     ordered: bool = True  # the fields of JSON objects have no order
 

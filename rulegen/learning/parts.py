@@ -12,15 +12,17 @@ from rulegen.core.windows import combinations, key_codes, windows
 from rulegen.data.arrow import to_table
 from rulegen.data.buffers import from_numpy
 from rulegen.data.cases import BENIGN, UNLABELLED, Cases
+from rulegen.data.disk_table import DiskTable
 from rulegen.rules.counts import rule_hits
 from rulegen.rules.load import RuleSet
+from rulegen.rules.window_cases import window_classes
 
 
 @dataclass(frozen=True, eq=False)
 class EventPart:
     """A row for each event, with when it happened and who acted, where the data says."""
 
-    arrow: pa.Table
+    arrow: pa.Table | DiskTable
     cases: Cases
     times: np.ndarray | None
     entities: Texts | None
@@ -128,17 +130,10 @@ def entities_of(table: Table, by: list[str]) -> Texts:
 
 def _window_cases(cases: Cases, of_event: np.ndarray, count: int) -> Cases:
     """A window with any attack in it is a case of its commonest attack class, and part of that attack's incident."""
-    classes = np.full(count, UNLABELLED)
-    classes[of_event[cases.classes == BENIGN]] = BENIGN
-    attacks = np.flatnonzero(cases.classes > BENIGN)
-    pairs, first, sizes = np.unique(
-        of_event[attacks] * len(cases.names) + cases.classes[attacks], return_index=True, return_counts=True
-    )
-    # Later assignments win, so the commonest comes last, and among equals the first by name.
-    order = np.lexsort((-pairs, sizes))
-    classes[pairs[order] // len(cases.names)] = pairs[order] % len(cases.names)
+    classes = window_classes(of_event, count, cases.classes)
     if cases.ids is None:
         return Cases(classes, cases.names)
     ids = -1 - np.arange(count)
-    ids[pairs[order] // len(cases.names)] = cases.ids[attacks[first[order]]]
+    attacks = np.flatnonzero((cases.classes > BENIGN) & (cases.classes == classes[of_event]))[::-1]
+    ids[of_event[attacks]] = cases.ids[attacks]  # the last assignment wins, which is the window's first row
     return Cases(classes, cases.names, ids)

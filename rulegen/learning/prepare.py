@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -10,18 +11,19 @@ from rulegen.core.features import feature_matrix
 from rulegen.core.names import plain_names
 from rulegen.core.progress import Progress, silent
 from rulegen.core.schemas import map_field, name_key, recognise
-from rulegen.core.table import Lists, Table
+from rulegen.core.table import Lists
 from rulegen.core.windows import key_codes
 from rulegen.data.cases import BENIGN, UNLABELLED, Cases
 from rulegen.data.derive import related_pairs
-from rulegen.data.events import event_entities, event_times
+from rulegen.data.duplicates import keys_of_columns
+from rulegen.data.events import all_event_times, event_entities
 from rulegen.data.focus import Focus
 from rulegen.data.guard import FieldChoice, choose_fields
 from rulegen.data.labels import find_field
 from rulegen.data.options import DEFAULTS
 from rulegen.data.profiles import load_target
 from rulegen.data.read import Data, Events, ReadOptions, files_of, read_events
-from rulegen.data.split import contradictions, row_keys, split
+from rulegen.data.split import contradictions, split
 from rulegen.data.text_features import with_text_features
 from rulegen.learning.count_view import CountView, countable_fields
 from rulegen.learning.dataset import Dataset, sample_rows
@@ -73,7 +75,7 @@ class _Preparation:
     ) -> None:
         self.settings, self.labels, self.options = settings, labels, options
         self.target = load_target(settings.target) if settings.target else None
-        self.events = read_events(data, options=options, progress=progress)
+        self.events = read_events(data, options=options, progress=progress, may_spill=True)
         progress("Choosing fields", None)
         self.schema = recognise(self.events.table.columns)
         if standing:
@@ -102,10 +104,7 @@ class _Preparation:
             existing = existing.on(self.events.arrow, events.times is not None)
             self.notes += existing.notes
             train = existing.missed(train)
-        rows, cases = sample_rows(
-            train.cases, MAX_ITEMS // 2 if self.settings.item else len(self.plain), self.settings.seed
-        )
-        sample = train if cases is train.cases else replace(train.take(rows), cases=cases)
+        sample = self._sample(train)
         if sample.times is not None:
             sample = sample.take(np.argsort(sample.times, kind="stable"))
         fields, view = self._view(sample)
@@ -138,6 +137,11 @@ class _Preparation:
             transactions=view.transactions(train) if isinstance(view, ItemView) and train.cases.ids is None else None,
         )
 
+    def _sample(self, part: Part) -> Part:
+        width = MAX_ITEMS // 2 if self.settings.item else len(self.plain)
+        rows, cases = sample_rows(part.cases, width, self.settings.seed)
+        return part if cases is part.cases else replace(part.take(rows), cases=cases)
+
     def _rule_field(self, field: str, option: str) -> str:
         """The data's name for a field that rules will name although it is no feature."""
         found = find_field(self.events.table, field, option)
@@ -152,7 +156,7 @@ class _Preparation:
         return found
 
     def _events(self, events: Events, has_labels: bool = True) -> EventPart:
-        table, times = events.table, self._times(events.table)
+        table, times = events.table, self._times(events)
         unlabelled = Cases(np.full(table.rows, BENIGN), ("benign",))
         cases = self.labels.cases(table, times, self.schema) if has_labels else unlabelled
         by = [find_field(table, field, "--by") for field in self.by]
@@ -176,9 +180,9 @@ class _Preparation:
         )
         return inside
 
-    def _times(self, table: Table) -> np.ndarray | None:
+    def _times(self, events: Events) -> np.ndarray | None:
         try:
-            return event_times(table, self.schema, self.options)
+            return all_event_times(events, self.schema, self.options)
         except BadInput as error:
             if self.settings.window or isinstance(self.labels, IncidentLabels):
                 raise
@@ -200,10 +204,10 @@ class _Preparation:
     def _split(self, whole: Part) -> tuple[Part, Part, str]:
         keys = np.arange(whole.rows, dtype=np.uint64)
         if isinstance(whole, EventPart):
-            fields = self._fields(whole)
-            values = feature_matrix(fields.features, whole.table)
-            texts = [key_codes(whole.table.columns[name])[0] for name in fields.texts]
-            keys = row_keys(np.column_stack([values, *texts]) if texts else values)
+            fields = self._fields(self._sample(whole).events)
+            values = (feature_matrix([feature], whole.table)[:, 0] for feature in fields.features)
+            texts = (key_codes(whole.table.columns[name])[0] for name in fields.texts)
+            keys = keys_of_columns(chain(values, texts), whole.rows)
             if whole.cases.ids is None and (contradicted := contradictions(keys, whole.cases)):
                 self.notes.append(
                     f"{contradicted:,} rows have a twin with the opposite label on the fields learned from, "
@@ -219,7 +223,7 @@ class _Preparation:
         return whole.take(train), whole.take(test), parts.method
 
     def _given_split(self, whole: Part, test: Data) -> tuple[Part, Part, str]:
-        events = read_events(test, options=self.options)
+        events = read_events(test, options=self.options, may_spill=True)
         if events.fingerprint == self.events.fingerprint:
             raise BadInput(f"The --test data is the training data. {_UNSEEN}")
         self.notes += events.notes
@@ -282,7 +286,7 @@ class _Preparation:
         )
 
     def _background(self, data: Data, fields: FieldChoice) -> Part:
-        events = read_events(data, options=self.options)
+        events = read_events(data, options=self.options, may_spill=True)
         self.fingerprints.append(events.fingerprint)
         part = self._rows(self._events(events, has_labels=False))
         _require_fields(part, fields, "--background")
