@@ -107,15 +107,18 @@ def large(arguments: argparse.Namespace) -> None:
         if not whole.exists():
             save_graph(large_graph(), whole)
         save_graph(reduce_graph(build_graph(whole)), merged)
-        cut.write_text(cut_query(next(CAPTURES.glob("campaigns/*comsvcs*")), ["winx64_payload.exe"]).yaml)
+        incident = next(CAPTURES.glob("campaigns/*comsvcs*"))
+        cut.write_text(cut_query(incident, ["winx64_payload.exe"]).yaml)
         edges = [f"{len(build_graph(path).edges):,} edges" for path in (whole, merged)]
-        header("Hunt in a saved graph", "Seconds", "CPU seconds", "Peak MB")
+        header("Hunt", "Seconds", "CPU seconds", "Peak MB")
         timed(f"lsass-dump, {edges[0]}", arguments.repeats, "lsass-dump", whole)
         timed(f"lsass-dump, {edges[0]}, --no-reduce", arguments.repeats, "lsass-dump", whole, "--no-reduce")
         timed(f"lsass-dump, merged to {edges[1]}", arguments.repeats, "lsass-dump", merged)
         timed(f"lsass-dump, {edges[0]}, baseline", arguments.repeats, "lsass-dump", whole, "--matcher", "poirot")
         timed(f"all built-in queries, {edges[0]}", 1, "all", whole)
         timed(f"a query cut from a campaign, {edges[0]}", 1, cut, whole)
+        timed("that query, in the campaign's zip", 1, cut, incident)
+        timed("that query, in the campaign's zip, --no-reduce", 1, cut, incident, "--no-reduce")
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rulegen.hunt.ages import start_times
 from rulegen.hunt.crowds import crowd_fits
 from rulegen.hunt.graph.graph import ProvenanceGraph
 from rulegen.hunt.graph.vocabulary import Action
@@ -76,10 +77,10 @@ class Facts:
         if way.event:
             edges = edges[self._holds(way.event, self.graph.events.code[self.graph.event_offsets[edges]])]
         if way.source_younger_than:
-            age = columns.first[edges] - self.graph.nodes.start[columns.actor[edges]]
-            edges = edges[age <= way.source_younger_than]
+            age = columns.first[edges] - start_times(self.graph, columns.actor[edges])
+            edges = edges[np.abs(age) <= way.source_younger_than]
         if way.target_older_than:
-            age = columns.last[edges] - self.graph.nodes.start[columns.target[edges]]
+            age = columns.last[edges] - start_times(self.graph, columns.target[edges])
             edges = edges[~(np.abs(age) <= way.target_older_than)]
         if way.others and len(edges):
             edges = edges[crowd_fits(self.graph, edges, way.others)]

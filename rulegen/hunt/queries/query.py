@@ -61,8 +61,8 @@ class Way:
     detail: TextTest | None = None
     event: TextTest | None = None  # on the kind of event, such as "Sysmon 10"
     others: Others | None = None
-    source_younger_than: float | None = None  # fails where the start of the process that acts was not logged
-    target_older_than: float | None = None  # holds where the target's start was not logged
+    source_younger_than: float | None = None  # fails where the start of the process that acts is unknown
+    target_older_than: float | None = None  # holds where the target's start is unknown
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ import io
 import json
 import re
 import zipfile
+from dataclasses import replace
 
 import pytest
 
@@ -105,6 +106,15 @@ def test_start_up_is_no_dump_and_a_dumper_named_lsass_is(tmp_path):
     assert pids(hunted("lsass-dump", host, tmp_path)) == [impostor.pid]
 
 
+@pytest.mark.parametrize(("age", "matches"), [(0, 0), (600, 1)])
+def test_start_up_is_told_by_the_guid_where_no_start_is_logged(age, matches, tmp_path):
+    host = busy_host()
+    high, low = divmod(int(host.now - age), 1 << 16)
+    lsass = replace(host.lsass, guid=f"{{515cd0d1-{low:04x}-{high:04x}-0c00-000000004100}}", pid=4)
+    host.opens(host.running[4], lsass, 0x1FFFFF, OWN)
+    assert len(hunted("lsass-dump", host, tmp_path).matches) == matches
+
+
 def test_a_launcher_and_its_child_are_one_attack_and_a_stranger_is_another(tmp_path):
     host = busy_host()
     launcher = host.start(host.explorer, r"C:\a.exe")
@@ -130,10 +140,11 @@ def test_every_one_of_many_dumps_is_reported(tmp_path):
 def test_the_security_log_convicts_only_a_new_process(tmp_path):
     host = busy_host()
     dumper, lister = (host.start(host.explorer, rf"C:\{name}.exe") for name in "ab")
-    for process, mask in ((host.svchost, "0x1fffff"), (lister, "0x1410"), (dumper, "0x1fffff")):
+    handles = [(4656, host.svchost, "0x1fffff"), (4656, lister, "0x1410"), (4663, lister, "0x10")]
+    for code, process, mask in [*handles, (4656, dumper, "0x1fffff")]:
         handle = {"ObjectType": "Process", "ObjectName": r"\Device\HarddiskVolume2\Windows\System32\lsass.exe"}
         who = {"ProcessId": hex(process.pid), "ProcessName": process.image, "AccessMask": mask}
-        host.log(4656, None, Channel="Security", **handle, **who)
+        host.log(code, None, Channel="Security", **handle, **who)
     assert pids(hunted("lsass-dump", host, tmp_path)) == [dumper.pid]
 
 

@@ -28,7 +28,7 @@ steps:
         rights: [vm_read, create_process]
         others: &alone {at_most: 9, within: 2s}
         target_older_than: 5s
-        not_event: &security 'Security *'
+        not_event: 'Security *'
         # The call trace shows Windows at its own work: a service opens whoever calls it over RPC, and CSRSS, WMI, the
         # performance counters and Defender open processes as they come. The next way holds even for those.
         not_detail:
@@ -62,12 +62,12 @@ steps:
       # The Security log audits handles to LSASS alone and has no call trace, so a listing and an agent look like a dump.
       # Only a new process counts there, long after start-up, that asks for every right or for nothing but to read.
       - do: reader access lsass
-        event: *security
+        event: Security 4656
         all_rights: 0x1fffff
         source_younger_than: 1m
         target_older_than: 10m
       - do: reader access lsass
-        event: *security
+        event: Security 4656
         rights: vm_read
         not_rights: query_information
         source_younger_than: 1m
