@@ -124,6 +124,6 @@ def joined(parts: Sequence[Cells]) -> Cells:
         shifted("port_cell", cells),
         stacked("port_weight"),
         shifted("wire_port", [len(part.port_cell) for part in parts]),
-        stacked("wire_cell"),
+        shifted("wire_cell", cells),
         stacked("wire_gain"),
     )

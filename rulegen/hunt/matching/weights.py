@@ -7,6 +7,7 @@ import zlib
 from dataclasses import asdict, dataclass
 from math import prod
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -22,7 +23,10 @@ SHIPPED = Path(__file__).with_name("sgmnet.npz")
 SHAPES = network.shapes() | VERDICT_SHAPES
 
 _LARGEST_WEIGHT = 1e3
-_READ_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
+_READ_ERRORS = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError),  # of the archive
+    *(SyntaxError, TokenError, KeyError, OverflowError, RuntimeError, TypeError, ValueError),  # of the headers
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,12 +63,13 @@ def _skip_gram(contexts: np.ndarray, size: int, rng: np.random.Generator) -> np.
     noise = np.bincount(contexts[:, 1], chances, size) ** 0.75
     centres = rng.normal(0, 0.1, (size, DIMENSIONS))
     surroundings = np.zeros_like(centres)
+    steps = min(_STEPS, len(contexts) // 2 + 1)
     true = np.arange(1 + _NEGATIVES) == 0
-    for step, batch in enumerate(rng.choice(len(contexts), (_STEPS, _BATCH), p=chances)):
+    for step, batch in enumerate(rng.choice(len(contexts), (steps, _BATCH), p=chances)):
         centre, context = contexts[batch].T
         others = np.column_stack([context, rng.choice(size, (_BATCH, _NEGATIVES), p=noise / noise.sum())])
         near, far = centres[centre], surroundings[others]
-        error = _RATE * (1 - step / _STEPS) * (true - (1 + np.tanh(np.einsum("bd,bkd->bk", near, far) / 2)) / 2)
+        error = _RATE * (1 - step / steps) * (true - (1 + np.tanh(np.einsum("bd,bkd->bk", near, far) / 2)) / 2)
         _nudge(centres, centre, np.einsum("bk,bkd->bd", error, far))
         _nudge(surroundings, others.ravel(), (error[:, :, None] * near[:, None]).reshape(-1, DIMENSIONS))
     return centres
