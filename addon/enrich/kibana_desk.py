@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from addon.deploy.kibana_settings import PREFIX
 from addon.enrich.desk import NEAREST_FLOWS, Alert, Flow, Match
@@ -11,10 +10,9 @@ from addon.enrich.note import as_markdown
 from connectors.elastic import alerts
 from connectors.elastic.search import Json, scope_query, search
 from connectors.scope import Scope
-from rulegen.siem.elastic import ElasticSiem, leaves
+from rulegen.siem.elastic import ElasticSiem, alert_fields
 
 TAG = "rulegen: explained"
-_MOVED = "kibana.alert.original_"  # where Kibana puts the source's `event.*`
 
 
 class KibanaDesk:
@@ -39,7 +37,7 @@ class KibanaDesk:
             sort = [{clock: {"order": order, "numeric_type": "date", "unmapped_type": "date"}}]
             body = {"query": query, "sort": sort, "size": NEAREST_FLOWS, "track_total_hits": False}
             hits += search(self._siem.cluster, self.indices, body)["hits"]["hits"]
-        return [Flow(hit["sort"][0] / 1000, _flat(hit)) for hit in hits]
+        return [Flow(hit["sort"][0] / 1000, alert_fields(hit)) for hit in hits]
 
     def notes(self, alert: Alert) -> list[str]:
         return alerts.notes(self._kibana, alert.id)
@@ -51,11 +49,10 @@ class KibanaDesk:
         alerts.add_tag(self._kibana, alert.id, TAG)
 
     def _alert(self, hit: Json) -> Alert:
-        fields = _flat(hit)
-        fields |= {name.removeprefix(_MOVED): fields[name] for name in fields if name.startswith(f"{_MOVED}event.")}
+        fields = alert_fields(hit)
         raised = happened = hit["sort"][0] / 1000
         with suppress(ValueError):
-            when = datetime.fromisoformat(str(fields.get(f"{_MOVED}time")))
+            when = datetime.fromisoformat(str(fields.get("kibana.alert.original_time")))
             happened = when.replace(tzinfo=when.tzinfo or UTC).timestamp()
         match str(fields.get("kibana.alert.rule.rule_id")).split(":", 2):
             case [prefix, _, id] if prefix == PREFIX and id in self._rules:
@@ -63,11 +60,3 @@ class KibanaDesk:
             case [prefix, pack, _] if prefix == PREFIX and pack != self._pack:
                 return Alert(hit["_id"], raised, happened, fields, passed_over=f"it is for the pack {pack} to explain")
         return Alert(hit["_id"], raised, happened, fields)
-
-
-def _flat(hit: Json) -> dict[str, Any]:
-    """Its keys may be dotted, nested or both."""
-    values: dict[str, list[Any]] = {}
-    for name, value in leaves("", hit.get("_source", {})):
-        values.setdefault(name, []).append(value)
-    return {name: found[0] if len(found) == 1 else found for name, found in values.items()}
