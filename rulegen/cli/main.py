@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except click.Abort:
         return INTERRUPTED
     except SystemExit as stop:
-        if isinstance(stop.__context__, BrokenPipeError):  # click exits with 1, which here means a failed gate
+        if stop.code == FAILED_GATE:  # how click ends on a closed pipe; commands return their codes
             return OUTPUT_CLOSED
         raise
     except MemoryError:

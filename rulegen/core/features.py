@@ -53,7 +53,7 @@ def level_key(value: Value) -> float | str:
         return "true" if value else "false"
     try:
         number = float(value)
-    except ValueError:
+    except (OverflowError, ValueError):
         return str(value).lower()
     return number if np.isfinite(number) else str(value).lower()
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, get_args
 
 import numpy as np
 
 from rulegen.core.briefing import Briefing
+from rulegen.core.declared_types import has_declared_types
 from rulegen.core.derived import Derived, with_derived
-from rulegen.core.features import Feature, Kind, feature_matrix
+from rulegen.core.features import Feature, feature_matrix
 from rulegen.core.forest import Forest
 from rulegen.core.stored_arrays import arrays_to_bytes, stored_arrays
 from rulegen.core.stored_conditions import from_stored, to_stored
@@ -50,22 +50,23 @@ class Model:
         stored = stored_arrays(data, name=name, version=FORMAT_VERSION, max_bytes=MAX_BYTES, way_out=_WAY_OUT)
         with stored as (header, arrays):
             model = cls(
-                tuple(map(_feature, header["features"])),
+                tuple(Feature(**{key: from_stored(entry[key]) for key in entry}) for entry in header["features"]),
                 tuple(Derived(**entry) for entry in header["derived"]),
                 Forest(*(arrays[one.name] for one in fields(Forest))),
                 arrays["reference"].T.astype(float, casting="equiv"),
                 float(header["threshold"]),
                 Briefing.from_stored(header.get("briefing", {})),
             )
-            if model.reference.shape[1:] != (len(model.features),) or not model.forest.is_sound(len(model.features)):
-                raise ValueError("the arrays do not fit the features")
-            model.score(Table(1, {}))  # which fails on values of the wrong type
+            if not model._is_sound():
+                raise ValueError("its parts do not fit together")
         return model
 
-
-def _feature(entry: dict[str, Any]) -> Feature:
-    feature = Feature(**{key: from_stored(entry[key]) for key in entry})
-    has_plain_levels = all(isinstance(level, (str, int, float)) for level in feature.levels)
-    if not (isinstance(feature.name, str) and feature.kind in get_args(Kind) and has_plain_levels):
-        raise ValueError("not a feature")
-    return feature
+    def _is_sound(self) -> bool:
+        if not all(map(has_declared_types, (*self.features, *self.derived, self.briefing))):
+            return False
+        optional = {name for first, others in self.briefing.optional.items() for name in (first, *others)}
+        return (
+            optional <= {feature.name for feature in self.features}
+            and self.reference.shape[1:] == (len(self.features),)
+            and self.forest.is_sound(len(self.features))
+        )

@@ -82,7 +82,7 @@ def _from_numbers(values: np.ndarray, field: str, options: ReadOptions, habits: 
         return values / TICKS_PER_SECOND[options.time_format]
     present = ~np.isnan(values)
     if options.time_format == "days":
-        clock = np.rint(np.nan_to_num(values - _SPREADSHEET_1970) * 86_400_000).astype(np.int64)
+        clock = np.rint(np.nan_to_num(values - _SPREADSHEET_1970).clip(-1e7, 1e7) * 86_400_000).astype(np.int64)
         return to_numpy(plain(in_zone(from_numpy(clock, present).cast(pa.timestamp("ms")), options)), np.float64)
     if present.any():
         low, high = values[present].min(), values[present].max()

@@ -31,7 +31,11 @@ def onnx_detector(path: Path, benign: object = None) -> Detector:
         raise BadInput(f"{path} takes exactly {batch} events at a time. Export it with a dynamic first axis.")
 
     def run(values: np.ndarray) -> np.ndarray:
-        return _suspicion(session.run(outputs[:1], {name: values})[0], benign)
+        try:
+            output = session.run(outputs[:1], {name: values})[0]
+        except Exception as error:  # its errors have no common root
+            raise BadInput(f"{path} fails on these events ({str(error)[:200]}). Export it again.") from error
+        return _suspicion(output, benign)
 
     def score(values: np.ndarray) -> np.ndarray:
         if width not in (None, values.shape[-1]):
@@ -49,7 +53,11 @@ def _session(path: Path) -> Any:
         raise BadInput(f"Reading {path} needs ONNX Runtime. Run `pip install 'rulegen[onnx]'`.") from error
     onnxruntime.disable_telemetry_events()
     try:
-        return onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+        # Its fallback would print to stdout, among the results.
+        session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"], enable_fallback=False)
+        for end in (*session.get_inputs(), *session.get_outputs()):
+            repr((end.name, end.shape))  # which fails on names that are not text
+        return session
     except Exception as error:  # its errors have no common root
         raise BadInput(f"{path} cannot be read as an ONNX model. Check the path, or export it again.") from error
 

@@ -1,0 +1,204 @@
+"""For each parser, a trial: it damages a sound input, parses it, and uses the result. Only BadInput may come of it."""
+
+import io
+import json
+import os
+import random
+import zipfile
+from contextlib import suppress
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import yaml
+
+from rulegen.core.errors import BadInput
+from rulegen.core.model import Model
+from rulegen.core.table import Texts
+from rulegen.core.windows import parse_duration
+from rulegen.data.arrow import to_table
+from rulegen.data.events import event_times
+from rulegen.data.incidents import read_incidents
+from rulegen.data.profiles import load_target
+from rulegen.data.read import ReadOptions, read_batches, read_events
+from rulegen.data.times import epoch_seconds
+from rulegen.explain.groups import read_groups
+from rulegen.explain.narrator import Narrator
+from rulegen.explain.onnx_detector import onnx_detector
+from rulegen.rules.backtest import backtest
+from rulegen.rules.compile import BACKENDS, compile_rules
+from rulegen.rules.example_checks import check_examples
+from rulegen.rules.gates import Gate
+from rulegen.rules.load import load_rules
+from rulegen.rules.pack import check_destination
+from rulegen.rules.techniques import load_techniques
+from rulegen.siem.profiles import load_profile
+from tests.explain.test_detectors import save_onnx
+from tests.properties import samples
+from tests.properties.damage import damaged_bytes, damaged_values
+
+PARSERS = {}
+
+
+def accepts(name, seed, folder):
+    """Whether the trial gave a result, and not a refusal."""
+    try:
+        PARSERS[name](random.Random(f"{name} {seed}"), folder)
+    except BadInput:
+        return False
+    return True
+
+
+def trial(function):
+    PARSERS[function.__name__] = function
+
+
+def saved(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def damaged_yaml(rng, *documents):
+    if rng.random() < 0.3:
+        return damaged_bytes(rng, yaml.dump_all(documents, Dumper=yaml.CSafeDumper).encode())
+    return yaml.dump_all(damaged_values(rng, list(documents)), Dumper=yaml.CSafeDumper).encode()
+
+
+def damaged_text(rng, text):
+    return damaged_bytes(rng, text.encode()).decode(errors="replace")
+
+
+def read_both_ways(rng, folder, content):
+    path = saved(folder / "events", content)
+    options = ReadOptions(batch_bytes=rng.choice([30, 1 << 20]), encoding=rng.choice([None, None, "utf-8"]))
+    events = read_events(path, options=options)
+    assert len(dict(events.table.columns)) == events.arrow.num_columns
+    assert sum(batch.num_rows for batch in read_batches(path, options=options)) == events.table.rows > 0
+    event_times(events.table, None)
+
+
+def use_rules(path):
+    rules = load_rules(path)
+    for target in BACKENDS:
+        with suppress(BadInput):
+            compile_rules(rules, target)
+    with suppress(BadInput):
+        check_examples(rules)
+    backtest(rules, pa.Table.from_pylist(samples.EVENTS))
+
+
+@trial
+def delimited(rng, folder):
+    read_both_ways(rng, folder, damaged_bytes(rng, rng.choice(samples.DELIMITED)))
+
+
+@trial
+def zeek(rng, folder):
+    read_both_ways(rng, folder, damaged_bytes(rng, samples.ZEEK))
+
+
+@trial
+def json_events(rng, folder):
+    events = damaged_values(rng, samples.EVENTS * 2)
+    content = rng.choice([samples.json_lines(events), json.dumps(rng.choice([events, {"hits": events}])).encode()])
+    read_both_ways(rng, folder, damaged_bytes(rng, content) if rng.random() < 0.5 else content)
+
+
+@trial
+def parquet(rng, folder):
+    read_both_ways(rng, folder, damaged_bytes(rng, samples.parquet(samples.EVENTS)))
+
+
+@trial
+def archives(rng, folder):
+    read_both_ways(rng, folder, damaged_bytes(rng, rng.choice(samples.archives())))
+
+
+@trial
+def times(rng, folder):
+    form = rng.choice([None, None, None, "days", "ms", damaged_text(rng, "%d/%m/%Y %I:%M:%S %p")])
+    options = ReadOptions(time_format=form, time_zone=rng.choice([None, "Europe/Prague", damaged_text(rng, "UTC")]))
+    time = rng.choice(samples.TIMES)
+    values = [rng.choice([time, damaged_text(rng, time)])]
+    assert not np.isinf(epoch_seconds(Texts(np.zeros(1, int), values), "time", options)).any()
+
+
+@trial
+def incidents(rng, folder):
+    listed = read_incidents(saved(folder / "incidents.csv", damaged_bytes(rng, samples.INCIDENTS)))
+    table = to_table(pa.table({"host": ["host-b"]}))
+    listed.unmatched(listed.cases(table, np.array([1798869400.0]), ["host"]).ids)
+
+
+@trial
+def sigma(rng, folder):
+    others = rng.choice([[], [], [samples.CORRELATION], [samples.FILTER]])
+    use_rules(saved(folder / "rule.yml", damaged_yaml(rng, samples.RULE, *others)))
+
+
+@trial
+def pack(rng, folder):
+    files = {"pack.yml": samples.MANIFEST, "pipeline.yml": samples.PIPELINE, "rules/rule.yml": samples.RULE}
+    broken = rng.choice(["pack.yml", "pipeline.yml"])
+    for name, document in files.items():
+        saved(folder / "pack" / name, damaged_yaml(rng, document) if name == broken else json.dumps(document).encode())
+    with suppress(BadInput):
+        check_destination(folder / "pack")
+    use_rules(folder / "pack")
+
+
+@trial
+def model(rng, folder):
+    data = samples.model().to_bytes()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    if rng.random() < 0.6:
+        header, out = json.loads(np.load(io.BytesIO(data))["header"].tobytes()), io.BytesIO()
+        np.save(out, np.frombuffer(json.dumps(damaged_values(rng, header)).encode(), np.uint8))
+        members["header.npy"] = out.getvalue()
+    else:
+        name = rng.choice(list(members))
+        members[name] = damaged_bytes(rng, members[name])
+    read = Model.from_bytes(damaged_bytes(rng, data) if rng.random() < 0.1 else samples.zipped(members))
+    Narrator(read, b"key").explain_rows([{"a": "90", "b": "2", "proto": "tcp", "cmd": "-enc"}])
+
+
+@trial
+def site_profile(rng, folder):
+    schema = load_target(saved(folder / "site.yml", damaged_yaml(rng, samples.SITE_PROFILE)))
+    detection = {"flow": {"proto": "tcp", "duration|gt": 2, "orig_ip_bytes": 5}, "condition": "flow"}
+    rule = {"title": "Flow", "logsource": {"product": "zeek", "service": "conn"}, "detection": detection}
+    compile_rules(saved(folder / "flow.yml", json.dumps(rule).encode()), "spl", schema)
+
+
+@trial
+def siem_profiles(rng, folder):
+    path = saved(folder / "profiles.yml", damaged_yaml(rng, samples.SIEM_PROFILES))
+    with mock.patch.dict(os.environ, RULEGEN_CONFIG=str(path)):
+        load_profile("lab")
+
+
+@trial
+def techniques(rng, folder):
+    load_techniques(saved(folder / "techniques.yml", damaged_yaml(rng, samples.TECHNIQUES))).of("port scan")
+
+
+@trial
+def groups(rng, folder):
+    content = json.dumps(damaged_values(rng, {"both": ["proto", "enc"], "one": ["proto"]})).encode()
+    read_groups(saved(folder / "g.json", rng.choice([content, damaged_bytes(rng, content)])), samples.model().features)
+
+
+@trial
+def onnx(rng, folder):
+    path = save_onnx(folder / "model.onnx", ["n", 3], [[0], [1], [0]])
+    onnx_detector(saved(path, damaged_bytes(rng, path.read_bytes()))).score(np.ones((2, 1, 3)))
+
+
+@trial
+def flags(rng, folder):
+    if rng.random() < 0.5:
+        assert parse_duration(damaged_text(rng, "120m")) > 0
+    else:
+        Gate.parse("over", damaged_text(rng, rng.choice(["fpr=0.001", "hit-rate=1.5%"])))
