@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -31,7 +31,8 @@ from rulegen.core.conditions import (
 )
 from rulegen.core.regexes import regex_test
 from rulegen.core.table import Column, Lists, Numbers, Table, Texts
-from rulegen.core.text_tests import TRUTH, as_number, as_text, network_test, pattern_test, time_part
+from rulegen.core.text_search import TextSearch
+from rulegen.core.text_tests import TRUTH, as_number, as_text, network_test, time_part
 
 _OPERATORS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le, "eq": operator.eq}
 _RELATIONS: dict[str, Callable[[str, str], bool]] = {
@@ -41,6 +42,8 @@ _RELATIONS: dict[str, Callable[[str, str], bool]] = {
     "contains": operator.contains,
 }
 _FEW = 4  # up to this many values, one comparison each is quicker than a look-up
+_NARROW = 32  # once only one row in so many can still be hit, slow tests look at those rows alone
+_SLOW_TESTS = (Like, Regex, Keyword, InNetwork)
 
 
 def evaluate(condition: Condition, table: Table) -> np.ndarray:
@@ -50,7 +53,7 @@ def evaluate(condition: Condition, table: Table) -> np.ndarray:
 
 def evaluate_all(conditions: Sequence[Condition], table: Table) -> list[np.ndarray]:
     """Which rows each condition hits. A test that several of them share runs once."""
-    evaluator = _Evaluator(table, conditions)
+    evaluator = _Evaluator(table.rows, table.columns, table.get, conditions)
     return [evaluator.hits(condition) for condition in conditions]
 
 
@@ -60,6 +63,7 @@ class _Values:
     def __init__(self, column: Column) -> None:
         self.offsets = column.offsets if isinstance(column, Lists) else None
         self.items = column.items if isinstance(column, Lists) else column
+        self.searches: dict[bool, TextSearch] = {}
 
     @cached_property
     def texts(self) -> Texts:
@@ -80,12 +84,23 @@ class _Values:
 
     def where(self, passes: np.ndarray) -> np.ndarray:
         """From the distinct values that pass to the items that hold them."""
-        codes, passing = self.texts.codes, np.flatnonzero(passes).tolist()
-        return _among(codes, passing) if len(passing) <= _FEW else np.append(passes, False).take(codes)
+        return self.holding(np.flatnonzero(passes).tolist())
 
-    def where_text(self, test: Callable[[str], object], cased: bool = True) -> np.ndarray:
-        texts = self.texts.values if cased else self.lowered
-        return self.where(np.fromiter(map(bool, map(test, texts)), bool, len(texts)))
+    def holding(self, passing: Sequence[int]) -> np.ndarray:
+        if len(passing) <= _FEW:
+            return _among(self.texts.codes, passing)
+        passes = np.zeros(len(self.texts.values) + 1, bool)
+        passes[passing] = True
+        return passes.take(self.texts.codes)
+
+    def where_text(self, test: Callable[[str], object]) -> np.ndarray:
+        return self.holding([code for code, text in enumerate(self.texts.values) if test(text)])
+
+    def like(self, test: Like) -> np.ndarray:
+        if test.cased not in self.searches:
+            self.searches[test.cased] = TextSearch(self.texts.values if test.cased else self.lowered)
+        pattern = [part.lower() if isinstance(part, str) and not test.cased else part for part in test.pattern]
+        return self.holding(self.searches[test.cased].fitting(pattern))
 
     def where_number(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return test(self.items.values) if isinstance(self.items, Numbers) else self.where(test(self.distinct_numbers))
@@ -117,8 +132,7 @@ class _Values:
         if isinstance(test, Exists):
             return ~np.isnan(self.items.values) if isinstance(self.items, Numbers) else self.items.codes >= 0
         if isinstance(test, Like):
-            pattern = [part.lower() if isinstance(part, str) and not test.cased else part for part in test.pattern]
-            return self.where_text(pattern_test(pattern), test.cased)
+            return self.like(test)
         if isinstance(test, Regex):
             return self.where_text(regex_test(test.with_flags))
         if isinstance(test, InNetwork):
@@ -160,13 +174,34 @@ def _related(relation: str, one: _Values, other: _Values) -> np.ndarray:
     return hit
 
 
+def _taken(column: Column | None, rows: np.ndarray) -> Column | None:
+    """These rows, without the texts that only others hold."""
+    if isinstance(column, Lists):
+        lengths = column.offsets[rows + 1] - column.offsets[rows]
+        offsets = np.append(0, lengths.cumsum())
+        items = _taken(column.items, np.repeat(column.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1]))
+        assert isinstance(items, (Numbers, Texts))
+        return Lists(offsets, items)
+    if isinstance(column, Texts):
+        if len(column.values) <= len(rows):
+            return column.take(rows)
+        used, codes = np.unique(np.append(column.codes[rows], -1), return_inverse=True)
+        return Texts(codes[:-1] - 1, [column.values[code] for code in used[1:].tolist()])
+    return column and Numbers(column.values[rows])
+
+
+def _key(test: Test) -> Hashable:
+    return repr(test) if isinstance(test, OneOf) else test  # True and 1 are equal to Python, and differ here
+
+
 class _Evaluator:
-    def __init__(self, table: Table, conditions: Sequence[Condition]) -> None:
-        self.table = table
+    def __init__(
+        self, rows: int, names: Iterable[str], column: Callable[[str], Column | None], conditions: Sequence[Condition]
+    ) -> None:
+        self.rows, self.names, self.column = rows, names, column
         self.fields: dict[str, _Values | None] = {}
-        # Keyed by repr, since tests on True and on 1 are equal to Python and differ here.
-        self.uses_left = Counter(repr(test) for condition in conditions for test in field_tests(condition))
-        self.shared: dict[str, np.ndarray] = {}
+        self.uses_left = Counter(_key(test) for condition in conditions for test in field_tests(condition))
+        self.shared: dict[Hashable, np.ndarray] = {}
 
     def hits(self, condition: Condition) -> np.ndarray:
         """An array that the caller may change."""
@@ -175,39 +210,48 @@ class _Evaluator:
             return np.logical_not(hit, out=hit)
         if isinstance(condition, (And, Or)):
             return self._joined(condition)
-        key = repr(condition)
-        hit = self.shared.pop(key) if key in self.shared else self._test(condition)
-        self.uses_left[key] -= 1
-        if self.uses_left[key]:
+        key = _key(condition)
+        hit = self.shared.pop(key, None)
+        hit = self._test(condition) if hit is None else hit
+        self.uses_left[key] = left = self.uses_left[key] - 1
+        if left:
             self.shared[key] = hit.copy()
         return hit
 
     def _joined(self, condition: And | Or) -> np.ndarray:
         needs_all = isinstance(condition, And)
         if not condition.parts:
-            return np.full(self.table.rows, needs_all)
+            return np.full(self.rows, needs_all)
         hit = self.hits(condition.parts[0])
         for part in condition.parts[1:]:
             if not needs_all:
                 hit |= self.hits(part)
-            elif hit.any():
+            elif not (left := np.count_nonzero(hit)):
+                break
+            elif left * _NARROW <= self.rows and any(isinstance(test, _SLOW_TESTS) for test in field_tests(part)):
+                rows = np.flatnonzero(hit)
+                hit[rows] = self._narrowed(rows, part).hits(part)
+            else:
                 hit &= self.hits(part)
         return hit
 
+    def _narrowed(self, rows: np.ndarray, condition: Condition) -> _Evaluator:
+        return _Evaluator(len(rows), self.names, lambda field: _taken(self.column(field), rows), [condition])
+
     def _test(self, test: Test) -> np.ndarray:
         if isinstance(test, Keyword):
-            hit = np.zeros(self.table.rows, bool)
-            for field in self.table.columns:
+            hit = np.zeros(self.rows, bool)
+            for field in self.names:
                 hit |= self._test(replace(test.test, field=field))
             return hit
         values = self._values(test.field)
         other = self._values(test.other) if isinstance(test, FieldRef) else values
         if values is None or other is None:
-            return np.zeros(self.table.rows, bool)
+            return np.zeros(self.rows, bool)
         return _related(test.relation, values, other) if isinstance(test, FieldRef) else values.passing(test)
 
     def _values(self, field: str) -> _Values | None:
         if field not in self.fields:
-            column = self.table.get(field)
+            column = self.column(field)
             self.fields[field] = None if column is None else _Values(column)
         return self.fields[field]

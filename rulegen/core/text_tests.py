@@ -35,9 +35,14 @@ def pattern_test(pattern: Sequence[str | Wildcard]) -> Callable[[str], object]:
             pieces.append([])
         else:
             pieces[-1].append(part)
-    if len(pieces) == 3 and not pieces[0] and not pieces[2] and len(pieces[1]) == 1 and isinstance(pieces[1][0], str):
-        needle = pieces[1][0]
+    shape = ["text" if isinstance(part, str) else part for part in pattern]
+    needle = longest_text(pattern)
+    if shape == [Wildcard.ANY, "text", Wildcard.ANY]:
         return lambda text: needle in text
+    if shape == [Wildcard.ANY, "text"]:
+        return lambda text: text.endswith(needle)
+    if shape == ["text", Wildcard.ANY]:
+        return lambda text: text.startswith(needle)
     first, *rest = (
         re.compile("".join(re.escape(part) if isinstance(part, str) else "." for part in piece), re.DOTALL)
         for piece in pieces
@@ -55,6 +60,10 @@ def pattern_test(pattern: Sequence[str | Wildcard]) -> Callable[[str], object]:
         return found is not None
 
     return fits
+
+
+def longest_text(pattern: Sequence[str | Wildcard]) -> str:
+    return max((part for part in pattern if isinstance(part, str)), key=len, default="")
 
 
 def network_test(network: str) -> Callable[[str], bool]:

@@ -97,8 +97,7 @@ def backtest(
             run = run_on_cluster(Job(rules, truth, grouping, options), data, scheduler, progress)
         else:
             run = Run(rules, truth, grouping, options, writer, spool)
-            for batch in read_batches(data, keep=run.keep, options=run.options, notes=run.notes, progress=progress):
-                run.add(batch)
+            run.add_all(read_batches(data, keep=run.keep, options=run.options, notes=run.notes, progress=progress))
         if by and (missing := run.missing_by):
             raise BadInput(f"--by {missing[0]}: the data has no values for this field. Check its name.")
         result = run.result(quiet)

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rulegen.core.conditions import Test, TimePart, field_tests, replace_tests
 from rulegen.core.errors import BadInput
-from rulegen.core.schemas import name_key
+from rulegen.core.schemas import Schema, name_key
 from rulegen.core.table import Column, Numbers, Table
 from rulegen.core.windows import distinct
 from rulegen.data.arrow import to_table
@@ -36,6 +36,7 @@ from rulegen.rules.rule import Rule, RuleSet
 from rulegen.rules.window_cases import WindowCases
 
 HITS_FIELD = "rulegen_rule_ids"
+_SMALL_ROWS, _SMALL_BYTES = 10_000, 4 << 20  # batches are joined up to this size, as each has a fixed cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,29 @@ class _Rows:
         return _Rows(len(rows), self.cases and self.cases.take(rows), self.placed and self.placed.take(rows), events)
 
 
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    events: pa.Table
+    table: Table
+    rules: list[Rule]  # in its own names; the last one holds the fields of --by
+    schema: Schema | None
+    times: np.ndarray | None
+
+    def is_like(self, other: "_Batch") -> bool:
+        same_clock = (self.times is None) == (other.times is None)
+        return self.rules is other.rules and same_clock and self.events.schema == other.events.schema
+
+
+def _joined(batches: list[_Batch]) -> _Batch:
+    if len(batches) == 1:
+        return batches[0]
+    events = pa.concat_tables(batch.events for batch in batches).combine_chunks()
+    times = [batch.times for batch in batches if batch.times is not None]
+    return replace(batches[0], events=events, table=to_table(events), times=np.concatenate(times) if times else None)
+
+
 class Run:
-    """Give `keep` to the reader, `add` each batch, then ask for the `result`."""
+    """Give `keep` to the reader, `add_all` its batches, then ask for the `result`."""
 
     def __init__(
         self,
@@ -98,17 +120,39 @@ class Run:
             self.unread[name] = None
         return kept
 
-    def add(self, batch: pa.Table) -> np.ndarray | None:
-        """Returns the rows' times."""
-        (*rules, by), table = self.binder.bind(batch), to_table(batch)
-        times = self.clock.times(table, self.binder.schema)
-        cases = self._cases(table, times, by.keys)
-        hits, matches = self._matches(rules, batch, table, times)
-        placed = None if times is None else self._placed(table, times, cases, by.keys, hits)
-        rows = _Rows(table.rows, cases, placed, batch if self.writer else None)
+    def add_all(self, batches: Iterable[pa.Table]) -> None:
+        for _ in self.adding(batches):
+            pass
+
+    def adding(self, batches: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, np.ndarray | None]]:
+        """Yields each batch with its rows' times. Small ones are counted later, together, so read to the end."""
+        held: list[_Batch] = []
+        rows = size = 0
+        for batch in map(self._bound, batches):
+            if held and not batch.is_like(held[0]):
+                self._add(_joined(held))
+                held, rows, size = [], 0, 0
+            held.append(batch)
+            rows, size = rows + batch.table.rows, size + batch.events.get_total_buffer_size()
+            if rows >= _SMALL_ROWS or size >= _SMALL_BYTES or not batch.events.num_columns:
+                self._add(_joined(held))
+                held, rows, size = [], 0, 0
+            yield batch.events, batch.times
+        if held:
+            self._add(_joined(held))
+
+    def _bound(self, events: pa.Table) -> _Batch:
+        rules, table = self.binder.bind(events), to_table(events)
+        return _Batch(events, table, rules, self.binder.schema, self.clock.times(table, self.binder.schema))
+
+    def _add(self, batch: _Batch) -> None:
+        cases = self._cases(batch)
+        hits, matches = self._matches(batch)
+        placed = None if batch.times is None else self._placed(batch, batch.times, cases, hits)
+        rows = _Rows(batch.table.rows, cases, placed, batch.events if self.writer else None)
         if self.spool is None:
             self._settle(rows, hits, matches)
-            return times
+            return
         waits = np.any(hits, axis=0)
         done, waiting = np.flatnonzero(~waits), np.flatnonzero(waits)
         self._settle(replace(rows, events=None).take(done), [np.zeros(len(done), bool)] * len(hits), {})
@@ -116,12 +160,10 @@ class Run:
         matches = {index: replace(found, rows=place[found.rows]) for index, found in matches.items()}
         pickle.dump((rows.take(waiting), [np.packbits(hit[waiting]) for hit in hits], matches), self.spool, protocol=5)
         self.spooled += 1
-        return times
 
     def correlate(self, batch: pa.Table) -> None:
         """Only what is needed to know which windows fire."""
-        (*rules, _), table = self.binder.bind(batch), to_table(batch)
-        self._matches(rules, batch, table, self.clock.times(table, self.binder.schema))
+        self._matches(self._bound(batch))
 
     def merge(self, other: "Run") -> None:
         """Takes in a run of the same rules, on other events, that has none waiting."""
@@ -136,9 +178,10 @@ class Run:
         self.has_entities |= other.has_entities
         self.incidents_seen = distinct(np.append(self.incidents_seen, other.incidents_seen))
 
-    def _cases(self, table: Table, times: np.ndarray | None, by: Sequence[str]) -> Cases | None:
+    def _cases(self, batch: _Batch) -> Cases | None:
+        table, times, by = batch.table, batch.times, batch.rules[-1].keys
         if self.incidents:
-            fields = by if self.grouping.names_entity else self.incidents.entity_fields(table, self.binder.schema)
+            fields = by if self.grouping.names_entity else self.incidents.entity_fields(table, batch.schema)
             cases = self.incidents.cases(table, np.full(table.rows, np.nan) if times is None else times, fields)
             assert cases.ids is not None
             self.incidents_seen = distinct(np.append(self.incidents_seen, cases.ids[cases.ids >= 0]))
@@ -147,13 +190,12 @@ class Run:
         named = Table(table.rows, ChainMap(self.unread, table.columns))  # type: ignore[arg-type]
         return self.labeller.raw(named) if self.labeller else None
 
-    def _matches(
-        self, rules: Sequence[Rule], batch: pa.Table, table: Table, times: np.ndarray | None
-    ) -> tuple[list[np.ndarray], dict[int, Matches]]:
+    def _matches(self, batch: _Batch) -> tuple[list[np.ndarray], dict[int, Matches]]:
         """What each rule hits or, for a correlation, may hit; and in which windows."""
+        rules, table, times = batch.rules[:-1], batch.table, batch.times
         parts, seen = [part for rule in rules for part in rule.parts], table
         if self.binder.has_keywords:
-            seen = to_table(self._without_labels(batch, parts))
+            seen = to_table(self._without_labels(batch.events, parts))
         if self.has_time_tests:
             parts, seen = self._with_times(parts, seen)
         of_parts, hits, matches = iter(rule_hits(parts, seen)), [], {}
@@ -190,9 +232,8 @@ class Run:
         rules = [replace(rule, condition=replace_tests(rule.condition, on_seconds)) for rule in rules]
         return rules, Table(table.rows, ChainMap(times, table.columns))  # type: ignore[arg-type]
 
-    def _placed(
-        self, table: Table, times: np.ndarray, cases: Cases | None, by: Sequence[str], hits: Sequence[np.ndarray]
-    ) -> Placed:
+    def _placed(self, batch: _Batch, times: np.ndarray, cases: Cases | None, hits: Sequence[np.ndarray]) -> Placed:
+        table, by = batch.table, batch.rules[-1].keys
         windows = none = np.full(table.rows, -1, np.int8)
         columns = [table.get(field) for field in by]
         # Only hits and attacks need an entity, and most rows are neither.
@@ -206,7 +247,7 @@ class Run:
             wanted |= ~np.array([says_benign(name) for name in cases.names], bool)[cases.classes]
         entities = np.full(table.rows, -1, np.int64)
         if len(rows := np.flatnonzero(wanted)):
-            columns = columns if self.grouping.names_entity else [event_entities(table, self.binder.schema)]
+            columns = columns if self.grouping.names_entity else [event_entities(table, batch.schema)]
             entities[rows] = key_ids(columns, rows)
             self.has_entities |= bool(entities.max() >= 0)
         incidents = none if cases is None or cases.ids is None else np.maximum(cases.ids, -1)

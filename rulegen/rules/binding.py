@@ -21,6 +21,7 @@ class Binder:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
         self._parts = [part for rule in rules for part in rule.parts]
+        self._fields = [part.fields for part in self._parts]
         self._starts = [0, *accumulate(len(rule.parts) for rule in rules)]
         self.notes: dict[str, None] = {}
         self.schemas: dict[str, None] = {}
@@ -31,6 +32,7 @@ class Binder:
         self._bound: dict[tuple[Schema | None, tuple[str, ...]], list[Rule]] = {}
         self._mapped: dict[tuple[Schema | None, tuple[str, ...]], list[dict[str, FieldMapping]]] = {}
         self.mappings: list[dict[str, FieldMapping]] = []  # of the fields that the latest batch has, for each part
+        self._bound_parts: list[list[tuple[dict[str, FieldMapping], Rule]]] = [[] for _ in self._parts]
         self._recognised: dict[frozenset[str], Schema | None] = {}
         self.has_keywords = any(isinstance(test, Keyword) for rule in rules for test in field_tests(rule.condition))
         self._wanted = {name_key(name) for name in self._possible_names()}
@@ -54,7 +56,7 @@ class Binder:
             columns = {spelling: name for name in filled for spelling in (plain[name], name)}
             by_key = {name_key(spelling): name for spelling, name in columns.items()}
             found = [self._mappings(index, columns, by_key) for index in range(len(self._parts))]
-            parts = [self._bind(part, mappings) for part, mappings in zip(self._parts, found, strict=True)]
+            parts = [self._bind(index, mappings) for index, mappings in enumerate(found)]
             self._mapped[self.schema, filled] = found
             self._bound[self.schema, filled] = [
                 rule.with_parts([parts[part] for part in self._parts_of(index)])
@@ -86,7 +88,7 @@ class Binder:
         return range(self._starts[index], self._starts[index + 1])
 
     def _missing(self, part: int) -> list[str]:
-        return [field for field in self._parts[part].fields if field not in self._found[part]]
+        return [field for field in self._fields[part] if field not in self._found[part]]
 
     def _can_match(self, part: int, keys_needed: int) -> bool:
         rule, missing = self._parts[part], set(self._missing(part))
@@ -96,8 +98,8 @@ class Binder:
     def _possible_names(self) -> Iterable[str]:
         targets = [load_schema(name) for name in schema_names()]
         done = set()
-        for rule, source in zip(self._parts, self._sources, strict=True):
-            for field in rule.fields:
+        for rule, source, fields in zip(self._parts, self._sources, self._fields, strict=True):
+            for field in fields:
                 own = rule.source_names.get(field, field)
                 if (key := (field, own, source, rule.logsource.get("category"))) not in done:
                     done.add(key)
@@ -107,16 +109,21 @@ class Binder:
 
     def _mappings(self, index: int, columns: dict[str, str], by_key: dict[str, str]) -> dict[str, FieldMapping]:
         rule, mappings = self._parts[index], {}
-        for field in rule.fields:
+        for field in self._fields[index]:
             if found := self._find(rule, self._sources[index], field, columns, by_key):
                 self._found[index].add(field)
                 mappings[field] = found
         return mappings
 
-    def _bind(self, rule: Rule, found: dict[str, FieldMapping]) -> Rule:
-        # Names are trimmed, so no column is called " ".
-        mappings = {field: found.get(field) or FieldMapping(" ") for field in rule.fields}
-        return retargeted(rule, mappings, lambda reason: self.notes.setdefault(f"In {rule}, {reason}."))
+    def _bind(self, index: int, found: dict[str, FieldMapping]) -> Rule:
+        """Batches of logs differ in the fields that they fill, but seldom in those of any one rule."""
+        rule, earlier = self._parts[index], self._bound_parts[index]
+        if (bound := next((part for mappings, part in earlier if mappings == found), None)) is None:
+            # Names are trimmed, so no column is called " ".
+            mappings = {field: found.get(field) or FieldMapping(" ") for field in self._fields[index]}
+            bound = retargeted(rule, mappings, lambda reason: self.notes.setdefault(f"In {rule}, {reason}."))
+            earlier.append((found, bound))
+        return bound
 
     def _find(
         self, rule: Rule, source: Schema | None, field: str, columns: dict[str, str], by_key: dict[str, str]

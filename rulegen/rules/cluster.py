@@ -160,7 +160,6 @@ def _correlate(piece: _Piece, shared: tuple[Job]) -> list[Correlator]:
 def _count(piece: _Piece, shared: tuple[Job, dict[int, np.ndarray]]) -> Run:
     job, fired = shared
     run = job.run(fired)
-    for batch in _batches(piece, job, run):
-        run.add(batch)
+    run.add_all(_batches(piece, job, run))
     run.correlators.clear()  # their windows need not travel back
     return run

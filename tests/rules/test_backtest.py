@@ -156,6 +156,24 @@ def test_simulated_flows_give_one_answer_whatever_the_batches(tmp_path):
         assert cells(backtest(rules, data, label="label", options=ReadOptions(batch_bytes=size)).overall) == expected
 
 
+def test_many_small_files_give_the_answer_of_one_large_file(tmp_path):
+    flows = simulate(3000).to_pandas()
+    (tmp_path / "parts").mkdir()
+    for start in range(0, 3000, 100):
+        flows[start : start + 100].to_csv(tmp_path / "parts" / f"{start:04}.csv", index=False)
+    flows.to_csv(tmp_path / "whole.csv", index=False)
+    rules = parse_rules([sigma({"conn_state": "S0"}), sigma({"orig_bytes|gt": 900}, top={"title": "Large"})])
+    parts, whole = (backtest(rules, tmp_path / name, label="label").as_dict() for name in ("parts", "whole.csv"))
+    assert parts == whole and whole["overall"]["rows"] == 3000 and whole["overall"]["tp"] > 100
+
+
+def test_small_files_keep_their_own_ways_of_writing_times(tmp_path):
+    (tmp_path / "a.csv").write_text("time,port\n2027-01-02T05:00:00Z,23\n")
+    (tmp_path / "b.csv").write_text('time,port\n"Jan 2, 2027 @ 09:00:00.000",23\n')
+    result = backtest(parse_rules(RULES[:1]), tmp_path)
+    assert result.counts.hits == 2 and result.alerts is not None and not result.notes[1:]
+
+
 def test_a_generic_rule_on_a_real_zeek_log():
     path = public("raw/zeek-conn.log")
     expected = sum(line.split("\t")[5] == "80" for line in path.read_text().splitlines() if not line.startswith("#"))

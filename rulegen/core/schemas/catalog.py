@@ -20,6 +20,11 @@ _FOLDER = Path(__file__).parent
 
 
 def schema_names() -> list[str]:
+    return list(_listed())
+
+
+@cache
+def _listed() -> list[str]:
     return sorted(path.stem for path in (_FOLDER / "builtin").glob("*.json"))
 
 

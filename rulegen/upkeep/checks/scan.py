@@ -63,6 +63,6 @@ def scan(
             raise BadInput("There are no events, so no rule can hit. Check the feed.")
         if not (labeller and (needs_labels or name_key(labeller.field) in map(name_key, first.column_names))):
             plain.notes, run = run.notes, plain
-        for batch in chain([first], batches):
-            live.add(batch, run.add(batch))
+        for batch, times in run.adding(chain([first], batches)):
+            live.add(batch, times)
         return Scan(run.result(suppress), live, *run.alerts.activity())
