@@ -58,6 +58,11 @@ def level_key(value: Value) -> float | str:
     return number if np.isfinite(number) else str(value).lower()
 
 
+def numbers_of(table: Table, name: str) -> np.ndarray:
+    """NaN where the field is missing or is no number."""
+    return feature_matrix([Feature(name, "number")], table)[:, 0]
+
+
 def feature_matrix(features: Sequence[Feature], table: Table) -> np.ndarray:
     """(rows, features) float64. A code is its level's index, or `len(levels)` for any other value. NaN is missing."""
     matrix = np.empty((table.rows, len(features)), order="F")
