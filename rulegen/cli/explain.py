@@ -9,7 +9,6 @@ import click
 from rulegen.cli import options
 from rulegen.cli.detector_options import detector_options
 from rulegen.cli.rule_options import warn
-from rulegen.core.errors import BadInput
 from rulegen.data.options import ReadOptions
 
 _TOP_FOR_PEOPLE = 5
@@ -22,7 +21,7 @@ _TOP_FOR_PEOPLE = 5
 @click.option("--all", "every_row", is_flag=True, help="Explain every event, and not only the alerts.")
 @click.option("--format", "form", type=click.Choice(["json", "text"]), default="json", help="[default: JSON lines]")
 @click.option("--json", "form", flag_value="json", hidden=True)
-@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write one page, with plots.")
+@options.html_option("Also write one page, with plots.")
 @click.option("--top", type=click.IntRange(min=1), metavar="N", help="Features to show. [default: 10, or 5 for people]")
 @click.option(
     "--groups",
@@ -54,8 +53,6 @@ def command(
     if html:
         from rulegen.report.explain_html import Page
 
-        if html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir():
-            raise BadInput(f"--html {html}: name a file that ends in .html, in a folder that exists.")
         page = Page()
     if top or html or form == "text":
         settings["top"] = top or _TOP_FOR_PEOPLE

@@ -10,7 +10,6 @@ from rulegen.cli import options
 from rulegen.cli.progress import progress_bars
 from rulegen.cli.rule_options import warn
 from rulegen.cli.sink_options import open_sink, sink_options
-from rulegen.core.errors import BadInput
 from rulegen.data.options import ReadOptions
 
 _EXAMPLES = """\b
@@ -39,7 +38,7 @@ _EXAMPLES = """\b
 @click.option("--threshold", type=click.FloatRange(0, 1), help="The score of a match. [default: the matcher's own]")
 @click.option("--no-reduce", is_flag=True, help="Align every neighbour and repeated event, which is slow.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every match.")
-@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page, with pictures.")
+@options.html_option("Also write a page, with pictures.")
 @click.option(
     "--limit", type=click.IntRange(min=1), default=50, metavar="N", help="Matches shown to people. [default: 50]"
 )
@@ -70,8 +69,6 @@ def command(
         return _cut(cut, arguments, read_options)
     if len(arguments) < 2:
         raise click.UsageError("Give a query and then logs, as in `rulegen hunt lsass-dump sysmon.jsonl`.")
-    if html and (html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir()):
-        raise BadInput(f"--html {html}: name a file that ends in .html, in a folder that exists.")
     from rulegen.hunt.hunt import hunt
     from rulegen.report.hunt_text import hunt_text
 

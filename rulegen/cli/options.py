@@ -1,11 +1,13 @@
-"""Flags that every command which reads events shares."""
+"""Flags that several commands share."""
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
+from rulegen.core.errors import BadInput
 from rulegen.data.options import ReadOptions
 
 _FLAGS = (
@@ -23,6 +25,17 @@ _FLAGS = (
 
 def comma_lists(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
     return [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
+def html_option(help: str) -> Callable[..., Any]:
+    """The path is checked before the work, which may be long, and so that a slip overwrites no log."""
+
+    def checked(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+        if path and (path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir()):
+            raise BadInput(f"--html {path}: name a file that ends in .html, in a folder that exists.")
+        return path
+
+    return click.option("--html", type=click.Path(dir_okay=False, path_type=Path), callback=checked, help=help)
 
 
 def read_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rulegen.cli.exit_codes import INTERRUPTED, SIEM_FAILED
-from rulegen.cli.options import comma_lists
+from rulegen.cli.options import comma_lists, html_option
 from rulegen.cli.progress import progress_bars
 from rulegen.cli.rule_options import warn
 from rulegen.cli.sink_options import open_sink, sink_options
-from rulegen.core.errors import BadInput
 from rulegen.core.progress import silent
 from rulegen.siem.errors import ConnectorError
 
@@ -49,7 +48,7 @@ if TYPE_CHECKING:
 )
 @click.option("--format", "form", type=click.Choice(["json", "text"]), default="json", help="[default: JSON lines]")
 @click.option("--json", "form", flag_value="json", hidden=True)
-@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a timeline, at the end.")
+@html_option("Also write a timeline, at the end.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @sink_options
 def command(
@@ -59,8 +58,6 @@ def command(
 
     Each burst of anomalous packets is one alert, which says who did what and how fast.
     """
-    if html and (html.suffix.lower() not in (".html", ".htm") or not html.parent.is_dir()):
-        raise BadInput(f"--html {html}: name a file that ends in .html, in a folder that exists.")
     sink = open_sink(to, index)
     from rulegen.report.watch_text import alert_text, closing_line
     from rulegen.watching.watch import Watching
