@@ -57,7 +57,7 @@ def scores_of(pair: Pair, weights: Weights, untrained: Parameters) -> list[float
         baseline.score,
         score_of(coverage_of(pair, baseline.nodes, baseline.paths), weights.parameters),
         match_by_network(pair, untrained).score,
-        float(seeded.mean()),
+        float(seeded.mean()) if len(seeded) else 1.0,
     ]
 
 

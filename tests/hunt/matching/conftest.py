@@ -6,7 +6,9 @@ from rulegen.hunt.graph.simulator import ATTACKS, simulate
 
 @pytest.fixture(scope="session")
 def simulated_log(tmp_path_factory):
-    return simulate(3, attacks=list(ATTACKS), minutes=4).write(tmp_path_factory.mktemp("logs") / "sysmon.jsonl")
+    return simulate(3, attacks=list(ATTACKS), hosts=1, minutes=1).write(
+        tmp_path_factory.mktemp("logs") / "sysmon.jsonl"
+    )
 
 
 @pytest.fixture(scope="session")

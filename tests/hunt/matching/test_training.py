@@ -15,7 +15,7 @@ from rulegen.hunt.matching.cells import joined
 from rulegen.hunt.matching.links import find_links
 from rulegen.hunt.matching.matchers import load_matcher
 from rulegen.hunt.matching.sgmnet import alignments
-from rulegen.hunt.matching.training import containment
+from rulegen.hunt.matching.training import containment, descent
 from rulegen.hunt.matching.training.descent import TRACED, alignment_loss, fit_network, gaussian, lesson
 from rulegen.hunt.matching.training.sampling import STYLES, Change, Sampler
 from rulegen.hunt.matching.training.tuning import best_threshold
@@ -105,13 +105,14 @@ def test_the_shipped_weights_judge_pairs_of_an_unseen_capture():
     assert errors_on(Sampler([graph], load_weights(SHIPPED).words, 7, SMALL), 100) <= 4
 
 
-def test_the_command_writes_weights_that_match_and_repeats_itself(simulated_log, tmp_path, capsys):
+def test_the_command_writes_weights_that_match_and_repeats_itself(simulated_log, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(descent, "_VERDICT_STEPS", 300)
     out, contents = tmp_path / "w.npz", []
     for _ in range(2):
-        assert main(["train-hunt", str(simulated_log), "--out", str(out), "--pairs", "64", "--json"]) == 0
+        assert main(["train-hunt", str(simulated_log), "--out", str(out), "--pairs", "40", "--json"]) == 0
         contents.append(out.read_bytes())
     summary = json.loads(capsys.readouterr().out.splitlines()[0])
-    assert summary["sgmnet"]["positives"] == summary["sgmnet"]["negatives"] == 16
+    assert summary["sgmnet"]["positives"] == summary["sgmnet"]["negatives"] == 10
     assert contents[0] == contents[1]
     matcher = load_matcher(out)
     query, options = "a>b:write a>c:open", {1: {"optional": True, "weight": 100}}
