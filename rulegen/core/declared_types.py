@@ -12,7 +12,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 def has_declared_types(instance: Any) -> bool:
     module = type(instance).__module__
-    return all(_fits(getattr(instance, one.name), _hint(one.type, module)) for one in fields(instance))
+    return all(_fits(getattr(instance, one.name), _hint(str(one.type), module)) for one in fields(instance))
 
 
 class _Unions(ast.NodeTransformer):

@@ -119,7 +119,7 @@ class _Automaton:
 
     def _move(self, state: _State, symbol: Any) -> _State:
         character, *holding = symbol or ("",)
-        waiting, reached, following = [self._first, *state.steps], set(), set()
+        waiting, reached, following = [self._first, *state.steps], set[int](), set[int]()
         while waiting:
             step = waiting.pop()
             if step in (_END, -1):
@@ -155,7 +155,7 @@ class _Automaton:
         if kind == "SUBPATTERN":
             return self._sequence(value[3], _compiler._combine_flags(flags, value[1], value[2]), then)
         if kind in ("MAX_REPEAT", "MIN_REPEAT"):
-            return self._repeat(*value, flags=flags, then=then)
+            return self._repeat(value[0], value[1], value[2], flags, then)
         is_short_look = kind in _LOOKS and _ways(value[1], 2**30) <= _MOST_WAYS
         if not (kind in _CHARACTERS or kind == "AT" or is_short_look):
             raise NotImplementedError

@@ -81,6 +81,7 @@ def _check_size(text: str | bytes) -> None:
             values, characters = values + more_values, characters + more_characters
             deepest[-1] = max(deepest[-1], len(opened) + levels)
         if deepest[-1] > MAX_DEPTH:
-            raise BadInput(f"line {event.start_mark.line + 1} is nested over {MAX_DEPTH} levels deep. Flatten it.")
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise BadInput(f"line {line} is nested over {MAX_DEPTH} levels deep. Flatten it.")
         if values > MAX_VALUES or characters > MAX_BYTES:
             raise BadInput(too_large)

@@ -109,6 +109,8 @@ def _read_pack(folder: Path) -> PackFacts:
             raise BadInput("it has no `format` number. Restore the file, or learn the pack again.")
         if version > PACK_FORMAT:
             raise BadInput(f"it is in format {version}, and this rulegen reads up to {PACK_FORMAT}. Upgrade rulegen.")
+        if not isinstance(settings.get("schema"), str | None):
+            raise BadInput("its `schema` must be a name. Restore the file, or learn the pack again.")
         derived = derived_fields(settings.get("derived"))
         grouping = _grouping(settings.get("settings"))
         path = folder / "pipeline.yml"
