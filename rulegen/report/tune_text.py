@@ -9,7 +9,7 @@ def tune_text(result: TuneResult) -> str:
     sections = [
         _alerts(result),
         *(_filter(number, one) for number, one in enumerate(result.filters, 1)),
-        [f"Withdrawn, as {one.reason}: {one.logic}" for one in result.withdrawn],
+        _withdrawn(result),
         _outcome(result) if result.filters else [f"No filter is proposed. {result.why_none}"],
     ]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
@@ -40,12 +40,22 @@ def _filter(number: int, one: Proposal) -> list[str]:
     return [*lines, f"   {one.path}"]
 
 
+def _withdrawn(result: TuneResult) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for one in result.withdrawn:
+        by_reason.setdefault(one.reason, []).append(one.logic)
+    return [
+        f"Withdrawn, as {reason}: {first}" + f" (and {len(more)} more, in --json)" * bool(more)
+        for reason, (first, *more) in by_reason.items()
+    ]
+
+
 def _outcome(result: TuneResult) -> list[str]:
     checked, first = result.checked, result.first_check
     lines = [f"In the check, this tuning {_effect(checked)}."]
     if not checked.false:
         lines = [f"Where it was learned, this tuning {_effect(result.learned)}. No false alert was left to check on."]
-    if first:
+    if first and first.lost:
         lines.append(f"The check was used to choose, so that flatters it. Before that, it {_effect(first)}.")
     if not checked.true:
         lines.append(
@@ -53,7 +63,10 @@ def _outcome(result: TuneResult) -> list[str]:
             "The filters stay close to the false alerts seen: read each before you keep it."
         )
     elif result.loss_bound and result.loss_bound > 0.01:
-        lines.append(f"With so few true alerts, up to {result.loss_bound:.0%} of later ones may be lost (95% sure).")
+        few = "With so few true alerts,"
+        if result.true_bursts < checked.true:
+            few = f"Those true alerts came in {counted(result.true_bursts, 'burst')}, so"
+        lines.append(f"{few} up to {result.loss_bound:.0%} of later ones may be lost (95% sure).")
     written = f"Wrote {counted(len(result.filters), 'filter')}" if result.written else "Nothing was written"
     return [*lines, f"{written}. The last day in force is {result.filters[0].expires}."]
 

@@ -137,6 +137,54 @@ def test_text_narrows_a_known_account(tmp_path):
     assert hits(rule, *(usual | change for change in others)) == 3
 
 
+def process_alerts():
+    """One host whose agent and service open LSASS all day, and a few dumps elsewhere."""
+    base = {"Computer": "SRV1", "TargetImage": "C:\\Windows\\lsass.exe", "AccountName": "SYSTEM", "AccountType": "User"}
+    base |= {"SourceHostname": "-", "Signed": "true", "verdict": "FP"}
+    rows = [base | {"SourceImage": "C:\\Agent\\agent.exe", "GrantedAccess": "0x1400"}] * 90
+    rows += [base | {"SourceImage": f"C:\\Apps\\{at}.exe", "GrantedAccess": "0x1000"} for at in range(200)]
+    dump = {"SourceImage": "C:\\Temp\\dump.exe", "GrantedAccess": "0x1fffff", "verdict": "TP"}
+    return pd.DataFrame(rows + [base | dump | {"Computer": f"PC{at}"} for at in range(40)])
+
+
+def test_in_a_host_log_a_filter_is_for_one_program_on_known_hosts(tmp_path):
+    rule = write_rule(tmp_path, {"TargetImage|endswith": "\\lsass.exe"})
+    (one,) = tune(rule, process_alerts()).filters
+    assert not any(field in one.logic for field in ("AccountName", "SourceHostname", "Signed"))
+    usual = process_alerts().iloc[0].to_dict()
+    others = [{"SourceImage": "C:\\Temp\\new.exe"}, {"Computer": "PC1"}, {"GrantedAccess": "0x1010"}]
+    assert (hits(rule, usual), hits(rule, *(usual | change for change in others))) == (0, 3)
+
+
+def test_a_command_line_is_not_left_open_for_any_payload(tmp_path):
+    rule = write_rule(tmp_path, {"Image|endswith": "\\powershell.exe"})
+    base = {"Image": "C:\\Windows\\powershell.exe", "Computer": "SRV1", "User": "CORP\\deploy", "verdict": "FP"}
+    rows = [base | {"CommandLine": f"powershell -enc SQBF{100 + run}{'AB' * 40}"} for run in range(60)]
+    assert tune(rule, pd.DataFrame(rows)).filters == []
+
+
+def test_a_server_that_was_not_attacked_yet_is_no_ground(rule):
+    frame = alerts(scans=0, backups=0, strays=600, attacks=300)
+    frame["dest_ip"] = np.where(frame.verdict == "TP", "10.2.0.9", [f"10.2.0.{at % 3}" for at in frame.index])
+    result = tune(rule, frame)
+    assert (result.filters, result.withdrawn) == ([], [])
+
+
+def test_the_search_goes_on_after_a_withdrawal(rule):
+    result = tune(rule, alerts(), test=alerts(scans=0, seed=1), max_filters=1)
+    assert SCANNER in result.withdrawn[0].logic and BACKUP in result.filters[0].logic
+    assert result.checked.removed == 150
+
+
+def test_a_burst_of_true_alerts_is_one_piece_of_evidence(rule, tmp_path, capsys):
+    frame = alerts(attacks=1200)
+    frame.loc[frame.verdict == "TP", ["src_ip", "time"]] = "10.6.6.6", START
+    frame.to_csv(tmp_path / "earlier.csv", index=False)
+    frame.to_csv(tmp_path / "later.csv", index=False)
+    main(["tune", str(rule), str(tmp_path / "earlier.csv"), "--test", str(tmp_path / "later.csv")])
+    assert "came in 1 burst, so up to 95%" in capsys.readouterr().out
+
+
 def test_hosts_that_do_the_same_share_a_filter(rule):
     frame = alerts(scans=1200, backups=0)
     frame.loc[frame.src_ip == SCANNER, "src_ip"] = [f"10.0.9.{at % 12}" for at in range(1200)]
@@ -179,6 +227,7 @@ def test_a_pack_gets_filters_in_its_own_fields_and_units(tmp_path):
     with pytest.raises(BadInput, match="holds 2 rules"):
         tune(pack, frame)
     one = tune(pack, frame, name="a").filters[0]
+    assert tune(pack, frame, name="1.yml", dry_run=True).rule_title == "Other"
     assert Path(one.path).parent == pack / "filters"
     scan = {"id.orig_h": SCANNER, "id.resp_p": 22, "proto": "tcp", "duration": 100}
     assert (hits(pack / "rules" / "0.yml", scan), hits(pack / "rules" / "1.yml", scan)) == (0, 1)

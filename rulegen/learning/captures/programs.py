@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from rulegen.core.table import Texts
+from rulegen.data.program_fields import PROGRAM_FIELDS
 from rulegen.learning.captures.reading import Captures
 
 # Of each list, the first that an event fills counts.
-_PROGRAM = "SourceImage Image NewProcessName ProcessName CallerProcessName Application process.executable"
 _PROCESS = "SourceProcessGUID SourceProcessGuid ProcessGuid process.entity_id"
 _PARENT = "ParentProcessGuid process.parent.entity_id"
 _WRITTEN = "TargetFilename file.path"
@@ -28,7 +28,7 @@ class Programs:
     @cached_property
     def acting(self) -> Texts:
         """By file name, in lower case."""
-        return self._first_filled(_PROGRAM, file_name)
+        return self._first_filled(PROGRAM_FIELDS, file_name)
 
     @cached_property
     def processes(self) -> Texts:
@@ -42,14 +42,14 @@ class Programs:
     @cached_property
     def own_files(self) -> set[str]:
         """Programs and scripts that a capture wrote, or ran from a folder that users can write to."""
-        run, written = self._paths(f"{_PROGRAM} ImageLoaded ParentImage"), self._paths(_WRITTEN)
+        run, written = self._paths(f"{PROGRAM_FIELDS} ImageLoaded ParentImage"), self._paths(_WRITTEN)
         own = {file_name(path) for path in written | set(filter(_WRITABLE.search, run)) if _RUNNABLE.search(path)}
         return own - {file_name(path) for path in run - written if _SYSTEM.search(path)}
 
     @cached_property
     def from_intruder(self) -> np.ndarray:
         """The events of a program of no known maker that was run from a user's folder, and of all that it started."""
-        paths = self._first_filled(_PROGRAM, str.lower)
+        paths = self._first_filled(PROGRAM_FIELDS, str.lower)
         loose = [bool(_WRITABLE.search(path)) and not _INSTALLED.search(path) for path in paths.values]
         parents = self._first_filled(_PARENT, str.lower)
         started = parents.codes >= 0

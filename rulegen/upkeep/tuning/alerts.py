@@ -8,10 +8,11 @@ import numpy as np
 from rulegen.core.conditions import all_of
 from rulegen.core.errors import BadInput
 from rulegen.core.schemas import name_key
-from rulegen.core.table import Table
+from rulegen.core.table import Lists, Table
 from rulegen.core.wording import listed
 from rulegen.data.arrow import to_table
 from rulegen.data.cases import Cases
+from rulegen.data.levels import as_codes
 from rulegen.data.options import ReadOptions
 from rulegen.data.read import Events
 from rulegen.data.split import split
@@ -89,6 +90,16 @@ class Alerts:
             versions = [replace(part, condition=all_of(one.condition for one in part.filters)) for part in parts]
         hits = rule_hits(self._binder(versions).bind(self._arrow), self.table, self._times)
         return [~self.among(hit) for hit in hits]
+
+    def bursts(self, alerts: np.ndarray, parties: Sequence[str]) -> int:
+        """How many pieces of evidence these alerts are: those from one party within an hour are one."""
+        rows = np.flatnonzero(self.rows_of(alerts))
+        if self._times is None or not len(rows):
+            return int(np.count_nonzero(alerts))
+        columns = (self.table.columns[name] for name in parties)
+        keys = [as_codes(column)[0][rows] for column in columns if not isinstance(column, Lists)]
+        distinct = np.unique(np.column_stack([*keys, self._times[rows] // 3600]), axis=0)
+        return min(len(distinct), int(np.count_nonzero(alerts)))
 
     @property
     def group_fields(self) -> set[str]:

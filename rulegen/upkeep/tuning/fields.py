@@ -1,7 +1,7 @@
 """Which fields a filter may test, and how far each can be trusted."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -14,6 +14,7 @@ from rulegen.data.field_names import SERVER, guess_field, name_tokens
 from rulegen.data.field_roles import Verdict, field_role
 from rulegen.data.leaks import label_suspicion
 from rulegen.data.levels import flag_levels
+from rulegen.data.program_fields import PROGRAM_FIELDS
 from rulegen.upkeep.verdicts import is_verdict
 
 # actor: the host or account that acted. target: the server's address. text: whatever an attacker may have typed.
@@ -39,6 +40,9 @@ _ADDRESS = re.compile(r"\d+(\.\d+){3}|[0-9a-f]*:[0-9a-f:]+", re.IGNORECASE)
 _BUILT_IN = re.compile(
     r"(nt authority\\)?(system|(local|network) service)|root|(.*\\)?administrator|s-1-5-(18|19|20)|0", re.IGNORECASE
 )
+_PATH = re.compile(r"[a-z]:\\|/|.*\.exe$", re.IGNORECASE)
+_PROGRAM_METADATA = {"description", "product", "company", "fileversion", "originalfilename"}
+_LOGGER_ACCOUNT = {"AccountName", "Domain", "UserID"}  # NXLog's names for whoever wrote the log
 _NOBODY = {"", "-", "unknown", "n/a", "none", "null", "0.0.0.0", "::", "anonymous"}
 
 
@@ -48,9 +52,16 @@ class Field:
     kind: Kind
     known: bool = True  # surely part of the events, so that a test may be added only to be narrower
     outbound: bool = False  # of a target: the clients are inside the network
+    is_program: bool = False  # in a host log, the one that acted
+
+    @property
+    def worth(self) -> int:
+        """Of a test on it. A command line says most about what was done, and then a parent."""
+        words = name_tokens(self.name)
+        return 32 if "command" in words and "parent" not in words else 8 if "parent" in words else 1
 
     def may_name(self, value: object) -> bool:
-        return self.kind not in ("actor", "target") or str(value).strip().lower() not in _NOBODY
+        return self.kind == "code" or str(value).strip().lower() not in _NOBODY
 
     def vouches(self, value: object) -> bool:
         """Whether an attacker would have to take this party over. Anyone can aim at a server of ours."""
@@ -71,13 +82,17 @@ def filter_fields(
     clients = [sample.columns[name] for name, meaning in meanings.items() if meaning == "client_address"]
     outbound = any(_mostly(column, _PRIVATE) for column in clients)
     has_urls = any({"url", "uri"} & set(name_tokens(name)) for name in sample.columns)
+    program = _program_field(sample, meanings)
     for name, column in sample.columns.items():
+        if name == program and name not in trusted:
+            fields.append(Field(name, "text", is_program=True))
+            continue
         if name in trusted:
             fields.append(Field(name, "actor"))
             continue
         if "|" in name or isinstance(column, Lists) or (name not in tested and _is_triage(name, column, schema)):
             continue
-        if isinstance(column, Texts) and not column.values:
+        if (isinstance(column, Texts) and not column.values) or _is_bystander(name, sample):
             continue
         role = field_role(sample, name, schema)
         kind = _kind(name, column, role, meanings[name])
@@ -88,8 +103,22 @@ def filter_fields(
             continue
         if kind:
             known = role.understood or name in tested or kind in ("actor", "target") or role.role == "text"
-            fields.append(Field(name, kind, known or guess_field(name).meaning == "measure", outbound))
+            known |= guess_field(name).meaning == "measure"
+            says_little = role.role == "flag" or (program and name_key(name).replace("_", "") in _PROGRAM_METADATA)
+            fields.append(Field(name, kind, known and not says_little, outbound))
     return fields
+
+
+def _program_field(sample: Table, meanings: Mapping[str, str]) -> str | None:
+    names = [*PROGRAM_FIELDS.split(), *(name for name in meanings if meanings[name] == "process_path")]
+    return next((name for name in names if _mostly(sample.columns.get(name), _PATH)), None)
+
+
+def _is_bystander(name: str, sample: Table) -> bool:
+    """An account that the event names, but that did not act."""
+    if name == "TargetUser":
+        return "SourceUser" in sample.columns
+    return name.startswith("winlog.user.") or (name in _LOGGER_ACCOUNT and "AccountType" in sample.columns)
 
 
 def _copies(name: str, column: Numbers | Texts, classes: np.ndarray) -> bool:

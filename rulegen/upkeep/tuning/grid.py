@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulegen.core.conditions import Condition, Like, OneOf, Value, Wildcard, any_of
-from rulegen.core.features import Feature, feature_matrix, level_key
+from rulegen.core.features import level_key, numbers_of
 from rulegen.core.table import Lists, Table
 from rulegen.data.levels import as_codes
 from rulegen.data.subtable import subtable
@@ -17,7 +17,7 @@ BINS = 256
 NO_BIN = BINS - 1  # missing, or a value that no filter may name
 MOST_ROWS = 20_000  # of each side
 LONGEST_TEXT = 500
-_STEM = re.compile(r".{11,200}?[\s\\/=_:{-](?=[\w.-]*\d\d|\d)", re.DOTALL)  # what comes before a job's number or date
+_STEM = re.compile(r".{11,200}?[\s\\/=_:{-](?=[\w.-]*\d{3}|\d)", re.DOTALL)
 
 Box = dict[int, np.ndarray]  # an axis -> which of its bins are inside
 
@@ -60,10 +60,6 @@ class Grid:
 
     def of_kinds(self, *kinds: str) -> np.ndarray:
         return np.array([axis.field.kind in kinds for axis in self.axes], bool)
-
-
-def numbers_of(table: Table, name: str) -> np.ndarray:
-    return feature_matrix([Feature(name, "number")], table)[:, 0]
 
 
 def spread(rows: np.ndarray) -> np.ndarray:
@@ -118,7 +114,7 @@ def _level_axes(field: Field, sample: Table, false: int) -> list[tuple[Axis, np.
     levels, bins = _level_bins(codes, named, false)
     axes = [(Axis(field, levels), bins)]
     if field.kind == "text":
-        stems = [found[0] if (found := _STEM.match(str(value))) else None for value in values]
+        stems = [_stem(str(value)) for value in values]
         levels, _ = _level_bins(codes, stems, false)
         # By the text itself, as a true alert may begin with a stem that is not its own.
         place = {str(stem).lower(): at for at, stem in enumerate(levels)}
@@ -128,6 +124,12 @@ def _level_axes(field: Field, sample: Table, false: int) -> list[tuple[Axis, np.
         )
         axes.append((Axis(field, levels, stems=True), np.array([*begun, NO_BIN])[codes]))
     return axes
+
+
+def _stem(text: str) -> str | None:
+    """What comes before a job's number or date. It must be most of the text, as anything may follow it."""
+    found = _STEM.match(text)
+    return found[0] if found and 2 * len(found[0]) >= len(text) else None
 
 
 def _level_bins(codes: np.ndarray, values: Sequence[Value | None], false: int) -> tuple[tuple[Value, ...], np.ndarray]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from rulegen.core.conditions import Condition, OneOf, all_of
 from rulegen.core.evaluate import evaluate
+from rulegen.core.features import numbers_of
 from rulegen.core.table import Table
 from rulegen.upkeep.tuning.choose import LEAST_ALERTS, MOST_FIELDS, Chooser
 from rulegen.upkeep.tuning.fields import KINDS, Field
-from rulegen.upkeep.tuning.grid import Box, Grid, inside, numbers_of, only
+from rulegen.upkeep.tuning.grid import Box, Grid, inside, only
 from rulegen.upkeep.tuning.ranges import Range
 from rulegen.upkeep.tuning.search import Search
 
@@ -34,14 +35,14 @@ class Draft:
 class Proposer:
     """Rows are given as masks over the table. `tested` are the rule's own fields."""
 
-    def __init__(self, table: Table, fields: Sequence[Field], tested: Sequence[str]) -> None:
-        self.table, self.fields, self.tested = table, fields, tested
+    def __init__(self, table: Table, fields: Sequence[Field], tested: Sequence[str], true_bursts: int) -> None:
+        self.table, self.fields, self.tested, self.true_bursts = table, fields, tested, true_bursts
         self._passing: dict[Condition, np.ndarray] = {}
 
     def drafts(self, false: np.ndarray, true: np.ndarray, removed: np.ndarray, most: int) -> Iterator[Draft]:
         """`removed` are the rows that the rule's filters remove already."""
         grid = Grid(self.table, self.fields, np.flatnonzero(false), np.flatnonzero(true))
-        chooser = Chooser(grid, ~removed[grid.false_rows], self.tested)
+        chooser = Chooser(grid, ~removed[grid.false_rows], self.tested, self.true_bursts)
         false = false & ~removed
         while most and (box := chooser.next_box()):
             held = chooser.left & inside(box, grid.false)
@@ -63,7 +64,8 @@ class Proposer:
                 return draft
             grid = Grid(self.table, self.fields, np.flatnonzero(covered & false), np.flatnonzero(covered & true))
             free = np.array([axis.field.name in draft.tests for axis in grid.axes], bool)
-            usable = ~grid.of_kinds("text") | free  # whoever a true alert came from vouches for no further text
+            # Whoever a true alert came from vouches for no further text, and may aim at another server next.
+            usable = ~grid.of_kinds("text", "target") | free
             box = Search(grid, usable, int(len(draft.tests) <= MOST_FIELDS), free).run(grid.false, grid.true)
             if box is None:
                 break
@@ -80,6 +82,9 @@ class Proposer:
             if np.count_nonzero(alone) <= REDUNDANT * np.count_nonzero(own):
                 kept.remove(draft)
         return kept
+
+    def names_a_party(self, draft: Draft) -> bool:
+        return any(field.kind == "actor" and field.name in draft.lists for field in self.fields)
 
     def covered(self, draft: Draft) -> np.ndarray:
         return self._passing_all(draft.tests.values())

@@ -44,6 +44,7 @@ class TuneResult:
     undecided: int
     already: Effect  # of the filters that the rule had, on all alerts
     split: str  # which alerts were checked on
+    true_bursts: int  # in the check, where true alerts from one party within an hour are one
     learned: Effect
     checked: Effect
     first_check: Effect | None  # before the check changed any filter; None where it changed none
@@ -56,8 +57,9 @@ class TuneResult:
 
     @property
     def loss_bound(self) -> float | None:
-        """At 95%, the share of true alerts that filters which lost none in an untouched check may still lose."""
-        return 1 - 0.05 ** (1 / self.checked.true) if self.checked.true and not self.first_check else None
+        """At 95%, the share of attacks that may still be lost, where no filter ever lost one in the check."""
+        lost = self.first_check and self.first_check.lost
+        return 1 - 0.05 ** (1 / self.true_bursts) if self.true_bursts and not lost else None
 
     def as_dict(self) -> dict[str, Any]:
         return {**asdict(self), "loss_bound": self.loss_bound}

@@ -11,7 +11,7 @@ MOST_VALUES = 8  # in one list
 RARE = 0.02  # a value with less of a box's false alerts is not listed
 FIELD_COST = 0.02  # a further field must win this share of false alerts
 # How much of its false alerts a step may give up to shed true ones. The beam keeps the best steps for each.
-_BOLDNESS = np.array([0.04, 0.1, 0.2, 0.4])
+_BOLDNESS = np.array([0.04, 0.1, 0.2, 0.4, 0.8])
 _STEPS = 7
 _LISTS = 2
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from rulegen.core.conditions import all_of
 from rulegen.core.errors import BadInput, Unsupported
-from rulegen.core.wording import shortened
 from rulegen.rules.load import load_rules
 from rulegen.rules.rule import Rule, RuleSet, refusal_message
 from rulegen.rules.rule_files import RuleText, filter_folder, read_rule_files
+
+_LISTED = 30
 
 
 class Target:
@@ -64,13 +65,15 @@ class Target:
 
 def _chosen(rules: RuleSet, name: str | None, path: object) -> Rule:
     def called(rule: Rule) -> set[str]:
-        return {str(one).lower() for one in (rule.id, rule.title, rule.document.get("name", rule.id))}
+        file = Path(rule.path)
+        names = (rule.id, rule.title, rule.document.get("name", rule.id), file, file.name, file.stem)
+        return {str(one).lower() for one in names}
 
     found = [rule for rule in rules.rules if name is None or name.lower() in called(rule)]
     if rules.skipped and (name is None or not found):  # the one that was meant may be among them
         raise Unsupported(refusal_message(rules.skipped, "used", 0) + "\nMend that, or name another with --rule.")
     if len(found) == 1:
         return found[0]
-    choices = shortened("; ".join(map(str, found or rules.rules)), 1000)
+    choices = "".join(f"\n  {rule}" for rule in (found or rules.rules)[:_LISTED])
     problem = f"has no rule {name!r}" if not found else f"holds {len(found)} rules, and tune takes one"
-    raise BadInput(f"{path} {problem}. Give its id or title with --rule: {choices}")
+    raise BadInput(f"{path} {problem}. Give its id, title or file name with --rule:{choices}")
