@@ -81,6 +81,21 @@ def test_a_field_that_broke_in_the_latest_hours_is_named(pack, quiet_day):
     assert "since" in result.findings[0].message
 
 
+def test_one_flood_is_no_decay(pack, labelled, quiet_day):
+    flood = labelled[labelled.label == "syn-flood"].drop(columns="label").head(20).sample(60_000, replace=True)
+    events = pd.concat([quiet_day, flood.assign(ts=quiet_day.ts.median(), duration=np.nan)])
+    result = check(pack, events)
+    assert faults(result) == [] and any("as an attack would" in one.message for one in result.findings)
+    assert faults(check(pack, events.assign(duration=events.duration * 1000))) == [("field_rescaled", "duration")]
+
+
+def test_a_rule_that_hits_in_rare_bursts_may_be_silent(rule, quiet_day):
+    dns = quiet_day["id.resp_p"] == 53
+    once = quiet_day.assign(ts=quiet_day.ts.mask(dns, quiet_day.ts.median()))
+    result = check(rule, quiet_day[~dns], reference=once)
+    assert [one.fails for one in result.findings if one.kind == "silence"] == [False]
+
+
 def test_the_sample_is_drawn_from_every_batch(pack, quiet_day):
     untimed = quiet_day.drop(columns="ts")
     broken = untimed.assign(duration=untimed.duration * 1000)

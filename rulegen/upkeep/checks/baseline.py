@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rulegen.core.errors import BadInput
 from rulegen.core.windows import parse_duration
 from rulegen.data.field_profile import field_profile
@@ -23,6 +25,8 @@ class Usual:
 
     hit_rate: float | None  # a share of events; None where the cases were windows or captures
     confusion: Confusion | None
+    longest_pause: int = 0  # in steps of time that have events; 0 where unknown
+    hits_per_episode: float = 1  # of its class
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,10 @@ def pack_baseline(rules: str | os.PathLike[str]) -> Baseline:
         report = json.loads(report_file.read_bytes()) if report_file.is_file() else {"rules": [], "overall": None}
         by_row = bool(settings.get("label")) and not settings.get("window")
         overall, alerts = _confusion(report["overall"]), report.get("alerts")
-        confusions = {rule["id"]: _confusion(rule["test"]) for rule in report["rules"]}
+        classes = {one["name"]: one for one in report.get("classes", ())}
         return Baseline(
             fields=dict(manifest.get("fields") or {}),
-            rules={id: Usual(_hit_rate(one) if one and by_row else None, one) for id, one in confusions.items()},
+            rules={rule["id"]: _usual(rule, classes.get(rule["attack"]), by_row) for rule in report["rules"]},
             overall=overall,
             has_rows=not report.get("shortlist"),
             label=settings.get("label"),
@@ -78,11 +82,25 @@ def with_reference(baseline: Baseline, reference: Scan) -> Baseline:
     return replace(
         baseline,
         fields=field_profile(sample.table, [name for name in sample.columns if reference.live.filled[name]]),
-        rules={one.rule.id: Usual(one.hits / reference.rows, one.confusion) for one in result.rules},
+        rules={
+            one.rule.id: Usual(one.hits / reference.rows, one.confusion, _longest_pause(hit, reference.steps))
+            for one, hit in zip(result.rules, reference.steps_hit, strict=True)
+        },
         overall=result.counts.overall,
         is_live=True,
         has_rows=True,
     )
+
+
+def _usual(rule: Mapping[str, Any], attack: Mapping[str, Any] | None, by_row: bool) -> Usual:
+    confusion, size = _confusion(rule["test"]), 1
+    if attack and attack["episodes"]:
+        size = (attack["training_cases"] + attack["test_cases"]) / attack["episodes"]
+    return Usual(_hit_rate(confusion) if confusion and by_row else None, confusion, hits_per_episode=size)
+
+
+def _longest_pause(hit: np.ndarray, with_events: np.ndarray) -> int:
+    return int(np.diff([-1, *np.searchsorted(with_events, hit), len(with_events)]).max()) - 1
 
 
 def _confusion(figures: Mapping[str, Any] | None) -> Confusion | None:

@@ -1,5 +1,6 @@
 """Rules that should have hit by now."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,7 @@ from rulegen.upkeep.checks.volume import ENOUGH_HITS, RISK, has_usual_attacks
 
 _SLOTS = (1, 6, 144)  # in steps: ten minutes, an hour, a day
 _LEAST_SLOTS = 8
+_OVERDUE = 3  # times its longest pause
 _STEADY = 0.75  # the share of slots in which it hit
 
 
@@ -40,14 +42,17 @@ def _never_hits(one: RuleResult, scan: Scan, baseline: Baseline, usual_attacks: 
     expected = usual.hit_rate * scan.rows
     if expected >= ENOUGH_HITS and (baseline.is_live or (usual_attacks and alone)):
         message = f"{one.rule} has no hit, where its usual rate gives about {expected:,.0f}."
-        yield Finding("silence", message, rules=(one.rule.id,))
+        # Hits come in bursts, and a day without one is ordinary.
+        is_overdue = math.exp(-expected / usual.hits_per_episode) < RISK
+        is_overdue &= not len(scan.steps) or len(scan.steps) >= _OVERDUE * usual.longest_pause
+        yield Finding("silence", message, rules=(one.rule.id,), fails=is_overdue)
 
 
 def _has_stopped(hit: np.ndarray, with_events: np.ndarray) -> bool:
     """Whether the last pause is far longer than its earlier ones. Times without events do not count."""
     places = np.searchsorted(with_events, hit)
     pause, longest = len(with_events) - 1 - places[-1], np.diff(places).max(initial=1)
-    if pause < 3 * longest or pause < len(with_events) / 10:
+    if pause < _OVERDUE * longest or pause < len(with_events) / 10:
         return False
     for size in _SLOTS:
         slots, slots_hit = np.unique(with_events // size), np.unique(hit // size)

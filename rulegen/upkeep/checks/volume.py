@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
+from rulegen.rules.alert_tally import STEP
 from rulegen.rules.uncertainty import lower_bound, poisson_lower_bound
 from rulegen.upkeep.checks.baseline import Baseline
 from rulegen.upkeep.checks.findings import Finding, percent
@@ -13,6 +14,7 @@ ENOUGH_HITS = 20
 DEFAULT_BUDGET = 0.001
 _SURGE = 2  # times the usual hits
 _NATURAL = 0.01  # attacks that are rarer than this were not put there by a lab
+_FEW_ALERTS = 4
 _NAMED = 3
 _AS_LEARNED = "That is no more than the pack was measured with."
 
@@ -59,7 +61,7 @@ def _false_hits(scan: Scan, baseline: Baseline, budget: float) -> Iterator[Findi
 def _hits(scan: Scan, baseline: Baseline, budget: float, usual_attacks: bool) -> Iterator[Finding]:
     """Without labels, any hit may be an attack."""
     explained, over = 0.0, False
-    for one in scan.result.rules:
+    for one, alerts in zip(scan.result.rules, _few_alerts(scan, baseline), strict=True):
         usual = baseline.rules.get(one.rule.id)
         rate, usually = one.hits / scan.rows, usual.hit_rate if usual else None
         if usually is None and (usual or one.rule.correlation):  # its budget is not a share of events
@@ -71,13 +73,14 @@ def _hits(scan: Scan, baseline: Baseline, budget: float, usual_attacks: bool) ->
         floor = max(floor, baseline.accepted_fpr)
         explained += allowed
         if lower_bound(rate, scan.rows, RISK) > allowed + floor:
-            over = True
             against = f"its usual {percent(usually or 0)}" if allowed else f"a budget of {percent(min(floor, budget))}"
-            message = (
-                f"{one.rule} hits {percent(rate)} of events ({one.hits:,}), against {against}. "
-                "That is an attack, or the rule has become noisy."
-            )
-            yield Finding("volume", message, rules=(one.rule.id,))
+            message = f"{one.rule} hits {percent(rate)} of events ({one.hits:,}), against {against}."
+            cause = "That is an attack, or the rule has become noisy."
+            if alerts:
+                cause = f"They make only {alerts} alert{'s' * (alerts > 1)}, as an attack would."
+                explained += rate
+            over |= not alerts
+            yield Finding("volume", f"{message} {cause}", rules=(one.rule.id,), fails=not alerts)
     rate = scan.result.counts.hits / scan.rows
     if not over and lower_bound(rate, scan.rows, RISK) > budget:
         ids, names = _loudest(scan, [one.hits for one in scan.result.rules])
@@ -86,6 +89,14 @@ def _hits(scan: Scan, baseline: Baseline, budget: float, usual_attacks: bool) ->
             yield Finding("volume", f"{message} {names}", rules=ids)
         elif not baseline.is_live:
             yield Finding("volume", f"{message} {_AS_LEARNED}", fails=False)
+
+
+def _few_alerts(scan: Scan, baseline: Baseline) -> list[int]:
+    """For each rule, its alerts if they are so few that its hits are a burst and no decay. Otherwise 0."""
+    alerts = scan.result.alerts
+    if not alerts or len(scan.steps) * STEP <= 2 * baseline.suppress:
+        return [0] * len(scan.result.rules)
+    return [one.alerts if one.alerts <= _FEW_ALERTS else 0 for one in alerts.rules]
 
 
 def _loudest(scan: Scan, counts: list[float] | list[int]) -> tuple[tuple[str, ...], str]:
