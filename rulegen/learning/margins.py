@@ -3,14 +3,14 @@
 import math
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rulegen.core.conditions import And, Compare, Not, field_tests
 from rulegen.core.derived import with_derived
 from rulegen.core.evaluate import evaluate_all
-from rulegen.core.features import Feature, feature_matrix
+from rulegen.core.features import numbers_of
 from rulegen.core.quantities import quantity
 from rulegen.core.schemas import FieldInfo
 from rulegen.core.table import Column, Lists, Numbers, Table, Texts
@@ -64,7 +64,7 @@ def _along_fields(measured: Measured) -> Iterator[tuple[int, Margin]]:
     on_events = [rule for rule in rules if not rule.correlation]
     tested = {test.field for rule in on_events for test in field_tests(rule.condition) if hasattr(test, "field")}
     columns = {field: _taken(column, rows) for field in tested if (column := table.get(field)) is not None}
-    moved = {trial.field: _numbers(table, trial.field)[rows] for trial in trials}
+    moved = {trial.field: numbers_of(table, trial.field)[rows] for trial in trials}
     ends = np.cumsum([len(trial.rows) * len(trial.stops) for trial in trials])
     for trial, end in zip(trials, ends, strict=True):
         moved[trial.field][end - len(trial.rows) * len(trial.stops) : end] = np.repeat(trial.stops, len(trial.rows))
@@ -79,9 +79,8 @@ def _along_fields(measured: Measured) -> Iterator[tuple[int, Margin]]:
 
 def _trials(measured: Measured, table: Table) -> Iterator[_Trial]:
     train, rules = measured.dataset.train, measured.rules.rules
-    bounds = [
-        (test.field, test.bound) for rule in rules for test in field_tests(rule.condition) if isinstance(test, Compare)
-    ]
+    compares = [_as_cut(test) for rule in rules for test in field_tests(rule.condition) if isinstance(test, Compare)]
+    bounds = [(test.field, test.bound) for test in compares]
     steps: dict[str, float] = {}
     for at, rule in enumerate(rules):
         if rule.correlation:
@@ -89,7 +88,7 @@ def _trials(measured: Measured, table: Table) -> Iterator[_Trial]:
         attacks = np.flatnonzero(measured.training_event_hits[at] & (train.events.cases.classes > BENIGN))
         attacks = attacks[np.linspace(0, len(attacks) - 1, min(SAMPLE, len(attacks))).astype(int)]
         for test, upwards in _ways_out(rule):
-            column = _numbers(table, test.field)
+            column = numbers_of(table, test.field)
             rows = attacks[~np.isnan(column[attacks])]
             if not len(rows):
                 continue
@@ -102,11 +101,16 @@ def _trials(measured: Measured, table: Table) -> Iterator[_Trial]:
 
 
 def _ways_out(rule: Rule) -> Iterator[tuple[Compare, bool]]:
-    """Each bound of the kinds that are learned, and whether a value must rise to fail it."""
+    """Each bound, and whether a value must rise to fail it."""
     for signed in rule.condition.parts if isinstance(rule.condition, And) else (rule.condition,):
         test = signed.part if isinstance(signed, Not) else signed
-        if isinstance(test, Compare) and test.operator in ("gt", "lte"):
-            yield test, (test.operator == "lte") == (test is signed)
+        if isinstance(test, Compare):
+            yield _as_cut(test), (test.operator in ("lt", "lte")) == (test is signed)
+
+
+def _as_cut(test: Compare) -> Compare:
+    """With the greatest value of its lower side as the bound, as in a learned rule. People write `lt` and `gte` too."""
+    return replace(test, bound=math.nextafter(test.bound, -math.inf)) if test.operator in ("lt", "gte") else test
 
 
 def _past(bound: float, upwards: bool, step: float) -> float:
@@ -185,10 +189,6 @@ def _middle(values: np.ndarray) -> float | None:
     """A median that is one of the values, to three digits unless it is whole. None where it is infinite."""
     middle = float(np.sort(values)[(len(values) - 1) // 2])
     return None if math.isinf(middle) else middle if middle.is_integer() else float(f"{middle:.3g}")
-
-
-def _numbers(table: Table, field: str) -> np.ndarray:
-    return feature_matrix([Feature(field, "number")], table)[:, 0]
 
 
 def _taken(column: Column, rows: Sequence[int] | np.ndarray) -> Column:

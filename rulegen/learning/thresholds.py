@@ -8,7 +8,7 @@ import numpy as np
 from rulegen.core.conditions import And, Compare, Not
 from rulegen.core.derived import with_derived
 from rulegen.core.evaluate import evaluate_all
-from rulegen.core.features import Feature, feature_matrix
+from rulegen.core.features import Feature, numbers_of
 from rulegen.core.windows import key_codes
 from rulegen.learning.parts import Part, WindowPart
 from rulegen.mining.candidates import Bound, Levels, Test, as_condition
@@ -70,7 +70,7 @@ def thresholds_of(learned: LearnedRule, rule: Rule, part: Part, covered: np.ndar
         test = signed.part if isinstance(signed, Not) else signed
         if isinstance(test, Compare) and test.operator in ("gt", "lte"):
             (rest,) = evaluate_all([And(tests[:place] + tests[place + 1 :])], table)
-            values = feature_matrix([Feature(test.field, "number")], table)[:, 0]
+            values = numbers_of(table, test.field)
             bound = Bound(0, (test.operator == "gt") == (test is signed), test.bound, or_missing=test is not signed)
             of_event = part.of_event if isinstance(part, WindowPart) else np.arange(part.rows)
             yield Threshold(learned, place, bound, rows_of(test.field, values, rest, of_event))

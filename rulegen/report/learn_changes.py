@@ -108,11 +108,24 @@ def _remarks(report: LearnReport, changes: Changes) -> list[str]:
     remarks = [
         *changes.notes,
         *report.warnings,
+        *_noisiest(report, changes),
         *([f"Settings: {'; '.join(settings)}."] if settings else []),
         *weak,
         *without_repeats(report.data.notes),
     ]
     return ["### To review", "", *(f"- {_text(remark)}" for remark in remarks)] if remarks else []
+
+
+def _noisiest(report: LearnReport, changes: Changes) -> list[str]:
+    """Test rows decide nothing, so a rule that only they show to be noisy is for people to judge."""
+    kept = [(one.after.test.fp, one.file) for one in changes.rules if one.action == "kept" and one.after]
+    false, file = max(kept, default=(0, ""))
+    if report.budget.status != "exceeded" or 4 * false < report.overall.fp:
+        return []
+    return [
+        f"{file} has {count(false)} of the {count(report.overall.fp)} false hits that break the budget. "
+        "Tune it, or delete it and learn again."
+    ]
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

@@ -11,6 +11,9 @@ from rulegen.data.read import read_events
 from rulegen.learning import run
 from rulegen.learning.learn import learn
 from rulegen.learning.relearning import apply
+from rulegen.learning.relearning.contest import Contest, Entry, Terms
+from rulegen.mining.selection.tally import Tally
+from rulegen.mining.training import TrainingSet
 from rulegen.report.learn_changes import changes_markdown
 from rulegen.report.learn_text import summary
 from rulegen.rules.backtest import backtest
@@ -271,6 +274,26 @@ def test_a_margin_is_what_takes_half_of_the_attacks_past():
         return backtest(result.rules, padded).counts.hits
 
     assert (caught(margin.pack_change - 1), caught(margin.pack_change)) == (300, 0)
+
+
+def test_a_hand_written_rule_has_a_margin_too(pack):
+    own_rule(pack / "rules/ours.yml", {"orig_bytes|lt": 50}, rule_in(pack / "rules/upload_1.yml")["logsource"])
+    report = learn(flows(1, UPLOAD, SLOW, ("beacon", 200, {"orig_bytes": (20, 21)})), out=pack, **QUICK).report
+    assert [margin.change for rule in report.rules if rule.title == "Ours" for margin in rule.margins] == [30]
+
+
+def test_a_pack_over_a_budget_that_fresh_rules_break_too_is_only_revised():
+    classes = np.repeat([0, 1], [2000, 1000])
+    cases = np.arange(len(classes))
+    tally = Tally(TrainingSet((), np.zeros((len(cases), 0)), classes, ("benign", "scan"), np.ones(len(cases)), cases))
+    noisy, tighter, fresh = ((cases < false) | (cases >= 2000 + missed) for false, missed in ((8, 0), (1, 9), (0, 5)))
+    entries = [Entry(noisy, 2), Entry(tighter, 2, heir_to=0), Entry(fresh, 2)]
+
+    def winners(max_fpr):
+        terms = Terms(max_fpr, noisy_fpr=0.004, max_conditions=50, false_cost=100, known=frozenset({1}))
+        return Contest(entries, frozenset({0}), frozenset({2}), cases < 0, tally, terms).winners()
+
+    assert (winners(0.004), winners(0.001)) == ({0}, {1})
 
 
 def test_a_resample_of_real_traffic_keeps_the_ids(tmp_path):

@@ -31,7 +31,7 @@ class Entry:
 @dataclass(frozen=True)
 class Terms:
     max_fpr: float
-    noisy_fpr: float  # a pack is over budget when it is significantly above this
+    noisy_fpr: float  # what fresh rules would give, or the budget. Significantly above it, rules are retired
     max_conditions: int
     false_cost: float  # in misses, of a false hit that the pack does not have now
     known: frozenset[int]  # the classes that the pack was learned on before
@@ -61,7 +61,10 @@ class Contest:
 
         benign, attacks = (tally.weights[side] for side in (tally.classes == BENIGN, tally.classes != BENIGN))
         false, allowance = self.caught(current)[BENIGN], terms.max_fpr * self.totals[BENIGN]
-        self.is_noisy = budget_status(false / benign.sum(), effective_count(benign), terms.noisy_fpr) == "exceeded"
+        self._is_over_budget, self.is_noisy = (
+            budget_status(false / benign.sum(), effective_count(benign), limit) == "exceeded"
+            for limit in (terms.max_fpr, terms.noisy_fpr)
+        )
         self._most_false = allowance if self.is_noisy else max(allowance, false)
         self._free_false = max(self.caught(fresh)[BENIGN], min(false, allowance))
         unit = attacks.sum() / effective_count(attacks)
@@ -71,12 +74,17 @@ class Contest:
     @property
     def is_due(self) -> bool:
         """Whether anything speaks for a change."""
+        return self._is_open or self._is_over_budget
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether rules may come and go. Being over a budget that fresh rules would break too only revises some."""
         is_behind = self.errors(self.current) - self.errors(self.fresh) > self.noise
         return bool(is_behind or self.neglected.any() or self._excess(self.current))
 
     def winners(self) -> Choice:
-        if not self.is_due:
-            return self.current
+        if not self._is_open:
+            return self._revised(self.current) if self._is_over_budget else self.current
         return min((self._improved(self._fitted(start)) for start in (self.current, self.fresh)), key=self._cost)
 
     def errors(self, choice: Choice) -> float:
@@ -141,6 +149,13 @@ class Contest:
             else:  # several rules share the false hits
                 choice = max(rest, key=lambda other: self.caught(choice - other)[BENIGN])
         return choice
+
+    def _revised(self, choice: Choice) -> Choice:
+        """With the other versions of its rules that are worth taking for their fewer false hits."""
+        versions = (self._with(choice, at) for at, entry in enumerate(self.entries) if entry.heir_to is not None)
+        quieter = (one for one in versions if self.caught(one)[BENIGN] < self.caught(choice)[BENIGN])
+        best = min([choice, *(one for one in quieter if not self._excess(one))], key=self._cost)
+        return choice if best == choice else self._revised(best)
 
     def _improved(self, choice: Choice) -> Choice:
         while True:
