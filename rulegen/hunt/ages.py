@@ -1,4 +1,4 @@
-"""When a process started."""
+"""How old the processes of an edge were at the time."""
 
 import re
 
@@ -7,9 +7,27 @@ import numpy as np
 from rulegen.hunt.graph.graph import ProvenanceGraph
 
 _SYSMON_GUID = re.compile(r"[0-9a-f]{8}-([0-9a-f]{4})-([0-9a-f]{4})-[0-9a-f]{4}-[0-9a-f]{12}")
+_TOGETHER_SECONDS = 3.0  # processes that start this close belong to one start-up
+_NEWBORN_SECONDS = 5.0
 
 
-def start_times(graph: ProvenanceGraph, processes: np.ndarray) -> np.ndarray:
+def actor_is_younger(graph: ProvenanceGraph, edges: np.ndarray, seconds: float) -> np.ndarray:
+    return np.abs(graph.edges.first[edges] - _start_times(graph, graph.edges.actor[edges])) <= seconds
+
+
+def at_start_up(graph: ProvenanceGraph, edges: np.ndarray, seconds: float) -> np.ndarray:
+    """Whether the target was this new, and the actor came up with it or just before it.
+
+    In its first moments a process is opened by its parent and by Windows, whatever their age.
+    """
+    columns = graph.edges
+    actor, target = (_start_times(graph, end[edges]) for end in (columns.actor, columns.target))
+    age = np.abs(columns.last[edges] - target)
+    together = (actor >= target - seconds) & (actor <= target + _TOGETHER_SECONDS)
+    return age <= np.where(together, seconds, min(seconds, _NEWBORN_SECONDS))
+
+
+def _start_times(graph: ProvenanceGraph, processes: np.ndarray) -> np.ndarray:
     """As logged, or else from Sysmon's GUID, whose second and third parts are the second of the start.
 
     Other GUIDs give a time that is far from any event's.

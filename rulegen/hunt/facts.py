@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulegen.hunt.ages import start_times
+from rulegen.hunt.ages import actor_is_younger, at_start_up
 from rulegen.hunt.crowds import crowd_fits
 from rulegen.hunt.graph.graph import ProvenanceGraph
 from rulegen.hunt.graph.vocabulary import Action
@@ -76,12 +76,10 @@ class Facts:
             edges = edges[self._holds(way.detail, columns.detail[edges])]
         if way.event:
             edges = edges[self._holds(way.event, self.graph.events.code[self.graph.event_offsets[edges]])]
-        if way.source_younger_than:
-            age = columns.first[edges] - start_times(self.graph, columns.actor[edges])
-            edges = edges[np.abs(age) <= way.source_younger_than]
-        if way.target_older_than:
-            age = columns.last[edges] - start_times(self.graph, columns.target[edges])
-            edges = edges[~(np.abs(age) <= way.target_older_than)]
+        if way.source_younger_than and len(edges):
+            edges = edges[actor_is_younger(self.graph, edges, way.source_younger_than)]
+        if way.not_at_start_up and len(edges):
+            edges = edges[~at_start_up(self.graph, edges, way.not_at_start_up)]
         if way.others and len(edges):
             edges = edges[crowd_fits(self.graph, edges, way.others)]
         return edges

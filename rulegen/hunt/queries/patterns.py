@@ -22,9 +22,14 @@ class TextTest:
         text = folded(text)
         last = text.rpartition("/")[2]
         wanted, wanted_last, unwanted, unwanted_last = self._expressions
-        if self.wanted and not (wanted.match(text) or wanted_last.match(last)):
+        if self.wanted and not (wanted.match(text) or wanted_last.match(last) or text in self._bare_names):
             return False
         return not (unwanted.match(text) or unwanted_last.match(last))
+
+    @cached_property
+    def _bare_names(self) -> set[str]:
+        """A log that gives no folder cannot contradict a pattern's."""
+        return {folded(one).rpartition("/")[2] for one in self.wanted if self.on_paths} - {""}
 
     @cached_property
     def _expressions(self) -> list[re.Pattern[str]]:

@@ -47,6 +47,7 @@ class Others:
     within: float
     at_least: int = 0
     at_most: int | None = None
+    then: float | None = None  # `at_most` also holds this long afterwards, unless the actor comes back to the target
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Way:
     event: TextTest | None = None  # on the kind of event, such as "Sysmon 10"
     others: Others | None = None
     source_younger_than: float | None = None  # fails where the start of the process that acts is unknown
-    target_older_than: float | None = None  # holds where the target's start is unknown
+    not_at_start_up: float | None = None  # seconds for which processes that came up together may open each other
 
 
 @dataclass(frozen=True)

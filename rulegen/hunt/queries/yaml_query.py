@@ -39,7 +39,7 @@ _NODE_TESTS = ("name", "program", "command", "user")
 _NODE_KEYS = ("type", "like", *_NODE_TESTS, *(f"not_{key}" for key in _NODE_TESTS))
 _WAY_KEYS = (
     *("do", "via", "rights", "all_rights", "not_rights", "detail", "not_detail", "event", "not_event"),
-    *("others", "source_younger_than", "target_older_than"),
+    *("others", "source_younger_than", "not_at_start_up"),
 )
 _STEP_KEYS = ("any", "need", "weight", "after", "before", "within")
 _TARGETS = {
@@ -159,17 +159,19 @@ def _way(fields: Fields, nodes: tuple[QueryNode, ...]) -> Way:
         event=_text_test(fields, "event", on_paths=False),
         others=_others(fields["others"]) if "others" in fields else None,
         source_younger_than=_seconds(fields, "source_younger_than"),
-        target_older_than=_seconds(fields, "target_older_than"),
+        not_at_start_up=_seconds(fields, "not_at_start_up"),
     )
 
 
 def _others(entry: Located) -> Others:
-    fields = entry.fields(("within", "at_least", "at_most"), needed=("within",))
+    fields = entry.fields(("within", "at_least", "at_most", "then"), needed=("within",))
     least = fields["at_least"].number(1, 10**6) if "at_least" in fields else 0
     most = fields["at_most"].number(least, 10**6) if "at_most" in fields else None
     if not least and most is None:
         raise entry.fault("`others` needs `at_least` or `at_most`.")
-    return Others(_seconds(fields, "within") or 0, least, most)
+    if "then" in fields and most is None:
+        raise fields["then"].fault("`then` extends `at_most`. Give that too.")
+    return Others(_seconds(fields, "within") or 0, least, most, _seconds(fields, "then"))
 
 
 def _mask(entry: Located | None) -> int:

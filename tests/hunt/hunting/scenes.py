@@ -3,10 +3,14 @@
 import json
 import random
 
-from rulegen.hunt.graph.simulated_host import ROUTINES, Host
+from rulegen.hunt.graph.simulated_host import ROUTINES, Host, call_trace
 from rulegen.hunt.graph.simulator import START
 from rulegen.hunt.hunt import hunt
 from rulegen.hunt.queries.yaml_query import read_yaml_query
+
+OWN = call_trace("KERNELBASE.dll") + r"|C:\Tools\a.exe+1a2b"
+UNBACKED = call_trace("KERNELBASE.dll") + "|UNKNOWN(000001F2A4C81B3E)"
+DUMP_LIBRARY = call_trace("KERNEL32.DLL", "dbgcore.DLL")
 
 
 def busy_host(name="WS1", seed=0):
@@ -15,6 +19,11 @@ def busy_host(name="WS1", seed=0):
         routine(host)
     host.now += 60
     return host
+
+
+def lists(host, process, mask, trace):
+    for other in host.running:
+        host.opens(process, other, mask, trace)
 
 
 def written(folder, events):

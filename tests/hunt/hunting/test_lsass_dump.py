@@ -12,19 +12,11 @@ from rulegen.hunt.graph.reduce import reduce_graph
 from rulegen.hunt.graph.simulated_host import SYSTEM32, call_trace
 from rulegen.hunt.hunt import hunt
 from rulegen.hunt.names import short_name
-from tests.hunt.hunting.scenes import busy_host, hunted, pids, written
+from tests.hunt.hunting.scenes import DUMP_LIBRARY, OWN, UNBACKED, busy_host, hunted, lists, pids, written
 from tests.hunt.lsass_truth import DUMPERS
 from tests.public_data import public
 
-OWN = call_trace("KERNELBASE.dll") + r"|C:\Tools\a.exe+1a2b"
-UNBACKED = call_trace("KERNELBASE.dll") + "|UNKNOWN(000001F2A4C81B3E)"
-DUMP_LIBRARY = call_trace("KERNEL32.DLL", "dbgcore.DLL")
 RPC = call_trace("KERNELBASE.dll", "appinfo.dll", "RPCRT4.dll")
-
-
-def lists(host, process, mask, trace):
-    for other in host.running:
-        host.opens(process, other, mask, trace)
 
 
 @pytest.mark.parametrize("matcher", ["sgmnet", "poirot"])
@@ -50,7 +42,7 @@ def test_one_handle_is_enough(mask, trace, matcher, tmp_path):
 
 @pytest.mark.parametrize(
     ("mask", "trace"),
-    [(0x1400, UNBACKED), (0x101000, OWN), (0x40, OWN), (0x1478, RPC), (0x1FFFFF, call_trace("CSRSRV.dll"))],
+    [(0x1400, UNBACKED), (0x101000, OWN), (0x40, RPC), (0x1478, RPC), (0x1FFFFF, call_trace("CSRSRV.dll"))],
 )
 def test_a_guilty_name_with_a_harmless_handle_is_not_reported(mask, trace, tmp_path):
     host = busy_host()
