@@ -226,7 +226,7 @@ class Run:
             if not isinstance(test, TimePart) or (column := table.get(test.field)) is None:
                 return test
             if (name := f"{test.field} in seconds") not in times:
-                times[name] = Numbers(np.floor(epoch_seconds(column, test.field, self.options)))
+                times[name] = Numbers(np.floor(epoch_seconds(column, test.field, self.options, self.clock.habits)))
             return replace(test, field=name)
 
         rules = [replace(rule, condition=replace_tests(rule.condition, on_seconds)) for rule in rules]

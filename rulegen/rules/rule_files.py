@@ -136,7 +136,7 @@ def one_mapping(path: Path) -> Mapping[str, Any]:
 def pipeline_names(pipeline: Mapping[str, Any]) -> dict[str, str]:
     names: dict[str, str] = {}
     steps = pipeline.get("transformations") or []
-    for step in steps if isinstance(steps, list) else [None]:
+    for step in steps if isinstance(steps, list) else [steps]:
         plain = isinstance(step, Mapping) and step.get("type") == "field_name_mapping"
         mapping = (step.get("mapping") or {}) if plain and set(step) <= {"id", "type", "mapping"} else None
         if not isinstance(mapping, Mapping) or not all(isinstance(name, str) for name in mapping.values()):
