@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from rulegen.core.conditions import Condition, Like, OneOf, Wildcard
@@ -125,6 +126,18 @@ def _domain(value: str) -> Iterator[Token]:
 
 
 def _words(value: str) -> Iterator[Token]:
+    """Long texts share most of their words. A word's tokens depend on the spaces beside it, so each keeps both."""
+    first, *others = value.split(" ")
+    spaced = [f"{first} ", *(f" {part} " for part in others[:-1]), f" {others[-1]}"] if others else [first]
+    return chain.from_iterable(map(_known_words, spaced))
+
+
+@lru_cache(maxsize=1 << 15)
+def _known_words(value: str) -> tuple[Token, ...]:
+    return tuple(_find_words(value))
+
+
+def _find_words(value: str) -> Iterator[Token]:
     value = _ADDRESSED.sub("\0", value)
     for found in _WORD.finditer(value):
         word, before, after = found[0], value[found.start() - 1 : found.start()], value[found.end() : found.end() + 1]
