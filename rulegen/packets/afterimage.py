@@ -7,7 +7,8 @@ import numpy as np
 from numba import njit
 
 from rulegen.core.errors import BadInput
-from rulegen.packets.batch import ABSENT, ICMP, SECOND, PacketBatch
+from rulegen.packets.batch import ABSENT, ICMP, PacketBatch
+from rulegen.packets.clock import SteadyClock
 from rulegen.packets.streams import MOST_ROWS, StreamTable
 
 DECAYS = (5, 3, 1, 0.1, 0.01)
@@ -34,7 +35,6 @@ _WINDOWS = len(DECAYS)
 
 _DEVICE_AT, _HOST_AT, _JITTER_AT, _SOCKET_AT = 0, 15, 50, 65  # the first column of each block
 
-_CLOCK_STEP = 1.0  # seconds. A smaller step back is packets out of order
 _LEAST_VARIANCE = 1e-12  # under it, a correlation would be of rounding errors
 _TINY = 1e-30  # smaller values become 0, as subnormal numbers are slow
 _ICMP_PORT = -2
@@ -48,32 +48,32 @@ class AfterImage:
         if not _LEAST_STREAMS <= max_streams <= MOST_ROWS:
             raise BadInput(f"The limit on streams must be from {_LEAST_STREAMS} to {MOST_ROWS:,}.")
         self._table = StreamTable(_WIDTH, max_streams)
-        self._clock = np.zeros(3)
+        self._clock = SteadyClock()
         self.evicted = 0
 
     def update(self, batch: PacketBatch) -> np.ndarray:
         """The features after each packet, with shape (packets, 100)."""
         features = np.empty((len(batch), len(FEATURE_NAMES)))
         keys, rows = np.empty((len(batch), _STREAMS), np.uint64), np.empty((len(batch), _STREAMS), np.uint32)
-        fields = np.ascontiguousarray(batch.fields)
+        fields, times = np.ascontiguousarray(batch.fields), self._clock.times(batch)
         _stream_keys(fields, keys)
         start = 0
         while True:
             stop = start + self._table.find(keys[start:], _OWNED, rows[start:])
-            _update(fields[start:stop], rows[start:stop], self._table.state, self._clock, features[start:stop])
+            _update(fields[start:stop], rows[start:stop], self._table.state, times[start:stop], features[start:stop])
             if stop == len(batch):
                 return features
-            self._evict()
+            self._evict(times[stop])
             start = stop
 
-    def _evict(self) -> None:
+    def _evict(self, now: float) -> None:
         """Keeps the quarter of the streams that were seen last, and the heaviest quarter of the others.
 
         Recency alone would let a fast flood push out established flows, and weight alone would keep new ones out.
         """
         state = self._table.state[: self._table.used]
         seen = state[:, _TIME].copy()
-        weight = state[:, _WEIGHT + _WINDOWS - 1] * np.exp2((seen - self._clock[0]) * DECAYS[-1])
+        weight = state[:, _WEIGHT + _WINDOWS - 1] * np.exp2((seen - now) * DECAYS[-1])
         recent = _top(seen, len(state) // 4)
         weight[recent] = -1
         self._table.keep(recent | _top(weight, len(state) // 4))
@@ -132,21 +132,6 @@ def _stream_keys(fields: np.ndarray, keys: np.ndarray) -> None:
             keys[line, _PEER_HOST] = keys[line, _HOST_LINK_BACK] = _NOBODY
         if src_socket == dst_socket:
             keys[line, _PEER_SOCKET] = keys[line, _SOCKET_LINK_BACK] = _NOBODY
-
-
-@_step
-def _steady(time: float, clock: np.ndarray) -> float:
-    """The time on a clock that goes on from where it was when the capture's clock is set back.
-
-    `clock` holds the latest time, the shift in use, and the shift before that, in case one packet was wrong.
-    """
-    latest, shift, earlier_shift = clock[0], clock[1], clock[2]
-    if time + earlier_shift >= latest - _CLOCK_STEP:
-        clock[1] = earlier_shift
-    elif time + shift < latest - _CLOCK_STEP:
-        clock[1], clock[2] = latest - time, shift
-    clock[0] = max(latest, time + clock[1])
-    return time + clock[1]
 
 
 @_step
@@ -211,11 +196,9 @@ def _relate(
 
 
 @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-def _update(fields: np.ndarray, rows: np.ndarray, state: np.ndarray, clock: np.ndarray, features: np.ndarray) -> None:
+def _update(fields: np.ndarray, rows: np.ndarray, state: np.ndarray, times: np.ndarray, features: np.ndarray) -> None:
     for line in range(len(fields)):
-        packet, row, out = fields[line], rows[line], features[line]
-        time = _steady(packet.time_ns // SECOND + packet.time_ns % SECOND / SECOND, clock)
-        size = float(packet.captured)
+        row, out, time, size = rows[line], features[line], times[line], float(fields[line].captured)
         pause = max(0.0, time - state[row[_JITTER], _TIME]) if state[row[_JITTER], _WEIGHT] else 0.0
         _insert(state, row[_DEVICE], size, time, out, _DEVICE_AT, len(_ONE_WAY))
         _insert(state, row[_JITTER], pause, time, out, _JITTER_AT, len(_ONE_WAY))

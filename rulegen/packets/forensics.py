@@ -14,6 +14,7 @@ from rulegen.packets.traffic import Traffic
 
 TOLERANCE = 0.05  # of the score
 _TREE_ROWS, _TREE_LEAVES = 192, 24
+_ALL_TRIED, _SPOT_CHECKS = 512, 32  # lengths
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Window:
 def shortest_packet_window(candidates: Traffic, detector: Detector, threshold: float, reference: np.ndarray) -> Window:
     """`candidates` end with the alert's packet. Each window is replayed through fresh state.
 
-    A surrogate tree does the search, and the detector goes on from its answer unless that is right.
+    A surrogate tree does the search, and the detector goes on from its answer unless that is right. A score need
+    not grow with the window, so all short windows and some longer ones are then tried too.
     """
     detector = replace(detector, steps=detector.steps or LONGEST_HISTORY)
     steps, longest = detector.steps or 1, len(candidates)
@@ -51,4 +53,12 @@ def shortest_packet_window(candidates: Traffic, detector: Detector, threshold: f
     length = shortest_window(imitated, longest, tolerance)
     if abs(score(length) - full) > tolerance or (length > 1 and abs(score(length - 1) - full) <= tolerance):
         length = shortest_window(score, longest, tolerance, start=length)
+    spots = np.linspace(min(_ALL_TRIED, length), length, _SPOT_CHECKS, dtype=int).tolist()
+    shorter = [one for one in sorted({*range(1, min(_ALL_TRIED, length)), *spots}) if one < length]
+    if shorter and steps == 1:
+        scores = detector.score(np.stack([last_rows(one) for one in shorter]))
+        shorter = [one for one, found in zip(shorter, scores, strict=True) if abs(found - full) <= tolerance]
+    length = next((one for one in shorter if abs(score(one) - full) <= tolerance), length)
+    while length > 1 and abs(score(length - 1) - full) <= tolerance:
+        length -= 1
     return Window(length, score(length), tree.fidelity)

@@ -40,7 +40,7 @@ def alert_text(alert: PacketAlert) -> str:
     rows += [*advice(alert), ("Evidence", window(alert))]
     lines = [f"{alert.time[:19].replace('T', ' ')} UTC  {alert.story.title}"]
     lines += (line for label, text in rows for line in wrapped(text, label))
-    lines += [printable(f"{'':12}{alert.evidence.file}")] if alert.evidence.file else []
+    lines += (printable(f"{'':12}{file}") for file in (alert.evidence.file, alert.evidence.context_file) if file)
     return "\n".join(lines) + "\n"
 
 

@@ -79,7 +79,7 @@ class AlertMaker:
         if trigger.score > burst.threshold:
             alert = self._explained(alert, trigger.inputs.astype(float))
         else:
-            cautions.append("The detector does not flag this. It was found by its pattern, while learning.")
+            cautions.append("The detector does not flag this. It was found by its pattern, which context.pcapng shows.")
         if alert.fidelity is not None and alert.fidelity < POOR_FIT:
             cautions.append("The weights fit the detector poorly here. Rely on the packets.")
         if window.score < trigger.score - 4 * TOLERANCE * abs(trigger.score):

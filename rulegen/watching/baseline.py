@@ -15,6 +15,7 @@ REFERENCE_ROWS = 512
 _HELD_BACK = 0.25
 _ANOMALOUS = 0.999  # the quantile of the held-back scores
 _OTHER_MARGIN = 0.1
+_SHORT_SECONDS = 60.0
 _FITTED_ROWS, _CHUNK_PACKETS = 30_000, 8192
 _RESTARTS = 24
 # A long pause is no attack, and minutes of training cannot show the pauses of hours.
@@ -33,6 +34,10 @@ class Baseline:
     packets: int  # that it was learned from
     seconds: float
     kitnet: KitNet | None = None
+
+    @property
+    def is_short(self) -> bool:
+        return self.seconds < _SHORT_SECONDS
 
     def black_box(self) -> BlackBox:
         return BlackBox(self.detector, self.threshold, self.reference)

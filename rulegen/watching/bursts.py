@@ -8,16 +8,20 @@ import numpy as np
 
 from rulegen.explain.black_box import LONGEST_HISTORY
 from rulegen.packets.batch import PacketBatch
+from rulegen.packets.keys import among, commonest, distinct
 from rulegen.packets.ring import PacketRing
-from rulegen.packets.traffic import Traffic, among
+from rulegen.packets.traffic import Traffic
 from rulegen.watching.baseline import Baseline
-from rulegen.watching.patterns import Finding, distinct, find_attacks
-from rulegen.watching.story import commonest
+from rulegen.watching.lookout import MEMORY_SECONDS
+from rulegen.watching.patterns import Finding, find_attacks
 
 QUIET_SECONDS = 60.0  # end a burst, and are how far back a pattern looks
+TAINTING_PACKETS = 20  # fewer leave little behind in the features
 _CONTEXT_PACKETS, _CANDIDATE_PACKETS, _FIRST_PACKETS = 50_000, 20_000, 2_000
 _SAVED_PACKETS, _SAVED_BYTES = 5_000, 4_000_000  # of the context
 _FEWEST_PACKETS = 3  # of a burst, unless one scores far higher than is asked of them
+FEWEST_AFTER_SHORT_TRAINING = 100  # as most of what a network does is then new
+_PAUSES = 8  # a slow attack is over after so many of its usual pauses
 _CLEARER = 1.25  # a later packet that scores so many times higher is explained instead
 _MOST_HOSTS = 1000  # past this, picking out their packets costs more than it saves
 _MOST_OPEN, _MOST_NEW_UNNAMED = 32, 3
@@ -64,16 +68,19 @@ class Burst:
     packets: int = 0
     crowded: bool = False  # it also holds packets of other hosts, as too many bursts were open
     alert_id: str | None = None
+    taints_until: float = -np.inf  # its hosts' ordinary packets look anomalous until then
 
     @property
     def deadline(self) -> float:
-        return float(self.last.clock[0]) + QUIET_SECONDS
+        pause = float(np.ptp(self.sent.clock)) / len(self.sent) if self.finding else 0
+        return float(self.last.clock[0]) + min(max(QUIET_SECONDS, _PAUSES * pause), MEMORY_SECONDS)
 
 
 class Bursts:
     def __init__(self, baseline: Baseline, ring: PacketRing) -> None:
         self._baseline, self._ring = baseline, ring
         self.open: list[Burst] = []
+        self.passed_over = 0  # bursts that only a short training kept from being alerts
 
     def examine(self, stretch: Stretch) -> None:
         traffic, baseline = stretch.traffic, self._baseline
@@ -84,31 +91,61 @@ class Bursts:
         ends = np.append(traffic.src[left], traffic.dst[left])
         hosts = np.unique(ends) if distinct(ends) <= _MOST_HOSTS else None
         since = traffic.clock[-1] - QUIET_SECONDS
-        pairs = traffic.pairs
-        for finding in find_attacks(self._ring.latest(traffic.packets.id[-1], since, _CONTEXT_PACKETS, hosts)):
-            first, last = finding.both_ways.packets.id[[0, -1]]
-            own = left & among(pairs, finding.sent.pairs) & (traffic.packets.id >= first) & (traffic.packets.id <= last)
+        ids, tainted = traffic.packets.id, np.zeros(len(traffic), bool)
+        for finding in find_attacks(self._ring.latest(ids[-1], since, _CONTEXT_PACKETS, hosts)):
+            found = finding.both_ways.packets.id
+            own = left & among(ids, found)
             # Calls and video are one-way streams too, so that pattern alone says little.
             telling = finding.key not in baseline.usual and (finding.kind != "packet-flood" or stretch.screened.any())
             if (own & strong).any() or (telling and own.sum() >= _FEWEST_PACKETS):
-                self._named(finding, stretch, own)
+                burst = self._named(finding, stretch, own)
+                if own.sum() >= TAINTING_PACKETS:
+                    burst.taints_until = traffic.clock[own][-1] + QUIET_SECONDS
                 left &= ~own
-        self._unnamed(stretch, left & strong)
+                tainted |= among(traffic.pairs, finding.sent.pairs) & (ids >= found[0]) & (ids <= found[-1])
+        self._unnamed(stretch, left & strong & ~tainted)
+
+    def add_unmistakable(self, finding: Finding, stretch: Stretch) -> None:
+        """Its packets count whatever their score. Only the latest are in `stretch`, which is already examined."""
+        if finding.key in self._baseline.usual:
+            return
+        ids, whole, burst = stretch.traffic.packets.id, finding.both_ways, self._of(finding)
+        own = among(ids, whole.packets.id) & (ids > (burst.last.packets.id[0] if burst else 0))
+        if own.any():
+            burst = self._named(finding, stretch, own)
+        if burst and burst is self._of(finding):
+            burst.packets = max(burst.packets, len(whole))
+            if whole.packets.id[0] < burst.first.packets.id[0]:
+                burst.first = whole[np.array([0])]
+            if not burst.alert_id and len(finding.sent) > len(burst.sent):
+                self._describe(burst, finding.sent, finding)
 
     def is_due_alert(self, burst: Burst) -> bool:
+        return self._stands_out(burst) and not self._is_slight(burst)
+
+    def close(self, now: float) -> list[Burst]:
+        ended = [burst for burst in self.open if burst.deadline <= now]
+        self.open = [burst for burst in self.open if burst.deadline > now]
+        self.passed_over += sum(self._stands_out(burst) and self._is_slight(burst) for burst in ended)
+        return ended
+
+    def _stands_out(self, burst: Burst) -> bool:
         """Every network has its odd packet now and then."""
         if burst.trigger is None:
             return False
         glaring = 2 * self._baseline.lone_threshold - self._baseline.threshold
         return burst.finding is not None or burst.packets >= _FEWEST_PACKETS or burst.trigger.score > glaring
 
-    def close(self, now: float) -> list[Burst]:
-        ended = [burst for burst in self.open if burst.deadline <= now]
-        self.open = [burst for burst in self.open if burst.deadline > now]
-        return ended
+    def _is_slight(self, burst: Burst) -> bool:
+        baseline = self._baseline
+        is_guessed = baseline.is_short and baseline.lone_threshold > baseline.threshold  # else the user set both
+        return is_guessed and not burst.finding and burst.packets < FEWEST_AFTER_SHORT_TRAINING
 
-    def _named(self, finding: Finding, stretch: Stretch, own: np.ndarray) -> None:
-        burst = next((one for one in self.open if one.finding and one.finding.key == finding.key), None)
+    def _of(self, finding: Finding) -> Burst | None:
+        return next((one for one in self.open if one.finding and one.finding.key == finding.key), None)
+
+    def _named(self, finding: Finding, stretch: Stretch, own: np.ndarray) -> Burst:
+        burst = self._of(finding)
         if burst is None:
             # Often a burst is anomalous before there is enough of it to name.
             earlier = (one for one in self.open if not one.finding and not one.alert_id)
@@ -121,11 +158,14 @@ class Bursts:
         elif not burst.alert_id and len(finding.sent) > 1.1 * len(burst.sent):
             self._describe(burst, finding.sent, finding)
         self._extend(burst, stretch.traffic[own])
+        return burst
 
     def _unnamed(self, stretch: Stretch, left: np.ndarray) -> None:
         traffic = stretch.traffic
         for burst in sorted(self.open, key=lambda burst: burst.finding is None):
             own = left & traffic.involving(burst.hosts)
+            if burst.finding and own.any() and burst.taints_until < traffic.clock[0]:
+                own &= among(traffic.pairs, burst.sent.pairs)
             left = left & ~own
             # An attack taints the features of its hosts' ordinary packets, which must not prolong it.
             if own.any() and not burst.finding:
@@ -141,6 +181,7 @@ class Bursts:
             ends = np.concatenate([traffic.src[left], traffic.dst[left]])
             own = left & traffic.involving([ends[commonest(ends)[0]]])
             burst = self._open(stretch, own, None)
+            own |= left & traffic.involving(burst.hosts)
             if turn == _MOST_NEW_UNNAMED and (own != left).any():
                 own, burst.crowded = left, True
             self._extend(burst, traffic[own])

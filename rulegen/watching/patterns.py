@@ -6,16 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from rulegen.packets.batch import ABSENT, ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP
-from rulegen.packets.traffic import Traffic, mixed
+from rulegen.packets.batch import ABSENT, ACK, RST, SYN, TCP, UDP
+from rulegen.packets.keys import among, distinct, mixed, varied
+from rulegen.packets.traffic import Traffic
+from rulegen.watching.arp_claims import ARP_REQUEST, Claims, claims_in
+from rulegen.watching.conversations import LARGEST_SYN, Conversations
 
-ARP_REQUEST = 1
 MANY_SOURCES = 20
-_ECHO_REQUESTS = (8, 128)
-_LARGEST_SYN = 78  # bytes of frame
+# Browsers and peer-to-peer programs fail to reach many hosts too, but not on ports for logins, shares and control.
+_GUARDED_PORTS = (21, 22, 23, 102, 135, 139, 445, 502, 1433, 2323, 3306, 3389, 5555, 5900, 5985)
 _SHORTEST_RUN, _SLOWEST_REPLY = 8, 1.0  # packets, seconds
 _MOST_GROUPS = 8  # of each pattern, the largest first
 _SWEPT_ADDRESSES, _SCANNED_PORTS, _SCANNED_HOSTS = 20, 15, 30
+_RETRIES = 3  # packets of one probe
+_SLOWLY_SWEPT = 64  # addresses that do not answer
+_ACKED_PORTS = 100  # more than of SYNs, as idle connections send bare ACKs too
 # The fewest packets, and the fewest in the busiest second.
 _ARP_STORM, _SYN_FLOOD, _PACKET_FLOOD = (50, 20), (100, 30), (500, 200)
 _UPLOAD_BYTES, _SLOW_UPLOAD_BYTES, _SLOW_UPLOAD_SECONDS, _UPLOAD_SIZE = 1_000_000, 300_000, 20, 600
@@ -42,93 +47,105 @@ def peak_rate(traffic: Traffic) -> int:
     return int((traffic.clock.searchsorted(traffic.clock + 1) - np.arange(len(traffic))).max())
 
 
-def distinct(values: np.ndarray) -> int:
-    return int(np.count_nonzero(np.diff(np.sort(values)))) + bool(len(values))
-
-
 def find_attacks(traffic: Traffic) -> Iterator[Finding]:
     """A conversation belongs to the first pattern that it fits."""
     if len(traffic):
-        search = _Search(traffic)
+        search = Search(traffic)
         for pattern in (search.arp, search.syn_floods, search.scans, search.uploads, search.packet_floods):
             yield from pattern()
 
 
-class _Search:
+class Search:
     def __init__(self, traffic: Traffic) -> None:
-        self.traffic, self.packets = traffic, traffic.packets
-        packets = self.packets
-        ends = mixed(traffic.src, packets.src_port), mixed(traffic.dst, packets.dst_port)
-        keys = mixed(np.minimum(*ends), np.maximum(*ends), packets.protocol)
-        _, first, self.talk = np.unique(keys, return_index=True, return_inverse=True)
-        self.forward = ends[0] == ends[0][first][self.talk]  # from the end that was seen first
-        self.free = np.ones(len(traffic), bool)
+        self.traffic, self.packets, self.talks = traffic, traffic.packets, Conversations(traffic)
+        self._free = np.ones(len(traffic), bool)
+
+    @cached_property
+    def fruitless(self) -> np.ndarray:
+        """Attempts that come to nothing: what a scan at any pace is made of."""
+        packets, talks = self.packets, self.talks
+        # Traceroute and peer-to-peer programs try many ports too, but high ones.
+        probes = (packets.protocol == UDP) & (packets.dst_port > 0) & (packets.dst_port < 1024)
+        probes &= talks.total(talks.forward) <= _RETRIES
+        asks = (probes | talks.pings | (packets.arp_op == ARP_REQUEST)) & talks.unanswered
+        return asks if talks.flagless else asks | talks.knocks
+
+    def unmistakable(self) -> Iterator[Finding]:
+        """The narrow patterns that benign traffic hardly ever fits, at any pace."""
+        traffic, packets, fruitless = self.traffic, self.packets, self.fruitless
+        ports, claims = packets.dst_port, claims_in(traffic)
+        for mac, rows in self._groups(claims.forced, claims.senders, 1):
+            yield self._poisoning(mac, rows, claims)
+        if fruitless.sum() < _SCANNED_PORTS:
+            return
+        for _ in self.syn_floods():  # which takes a flood's packets out of the search
+            pass
+        targets = mixed(traffic.src, traffic.dst, packets.protocol)
+        probing = varied(fruitless & self._free, targets, ports, _SCANNED_PORTS)
+        for source, rows in self._groups(probing & (ports != ABSENT), traffic.src, _SCANNED_PORTS):
+            yield self._finding("port-scan", source, self._without_habits(rows))
+        guarded = (packets.protocol == TCP) & np.isin(ports, _GUARDED_PORTS) & self.talks.knocks
+        for kind, asks, parties, least in (
+            ("service-scan", guarded, traffic.src, _SCANNED_HOSTS),
+            ("ping-sweep", self.talks.pings, traffic.src, _SLOWLY_SWEPT),
+            ("arp-sweep", packets.arp_op == ARP_REQUEST, claims.senders, _SLOWLY_SWEPT),
+        ):
+            for party, rows in self._groups(varied(asks & fruitless, parties, traffic.dst, least), parties, least):
+                # The story is also of the hosts that did answer.
+                rows, own = self._without_habits(rows), np.flatnonzero(asks & (parties == party))
+                yield self._finding(kind, party, self._without_habits(own[(own >= rows[0]) & (own <= rows[-1])]))
 
     def arp(self) -> Iterator[Finding]:
-        traffic, packets = self.traffic, self.packets
+        traffic, packets, talks = self.traffic, self.packets, self.talks
         is_arp = packets.arp_op != ABSENT
         if not is_arp.any():
             return
-        macs = np.where(is_arp, packets.arp_src_mac, packets.src_mac)
-        _, first, host = np.unique(traffic.src, return_index=True, return_inverse=True)
-        owners = macs[first][host]
-        usurps = is_arp & (macs != owners) & (owners != ABSENT)
-        senders = np.where(packets.src_mac == ABSENT, macs, packets.src_mac)
+        claims, is_request = claims_in(traffic), packets.arp_op == ARP_REQUEST
         # A busy gateway asks and answers a lot, but each request has its answer.
-        asks, answers = (self._per_talk(is_arp & ((packets.arp_op == ARP_REQUEST) == side)) for side in (True, False))
+        asks, answers = talks.total(is_request), talks.total(is_arp & ~is_request)
         unmatched = np.abs(asks - answers) > np.minimum(asks, answers)
-        repeated = self._per_talk(is_arp) >= _ARP_STORM[0]
-        found = set()
-        for least, chosen in ((_SWEPT_ADDRESSES, is_arp), (1, usurps)):
-            for mac, rows in self._groups(chosen, senders, least):
-                asked = traffic.dst[rows[(packets.arp_op[rows] == ARP_REQUEST) & unmatched[rows]]]
-                owner = next(iter(owners[rows[usurps[rows]]].tolist()), ABSENT)
-                if mac in found:
-                    continue
-                if distinct(asked) >= _SWEPT_ADDRESSES:
-                    kind = "arp-sweep"
-                elif self._is_rush(rows[(unmatched | repeated)[rows]], *_ARP_STORM):
-                    kind = "arp-storm"
-                elif chosen is usurps:
-                    kind = "arp-poisoning"
-                else:
-                    continue
-                found.add(mac)
-                yield self._finding(kind, mac, rows, owner)
+        stormy, usurps = unmatched | (asks + answers >= _ARP_STORM[0]), claims.owners != ABSENT
+        for mac, rows in self._groups(is_arp, claims.senders, _SWEPT_ADDRESSES):
+            if distinct(traffic.dst[rows[(is_request & unmatched)[rows]]]) >= _SWEPT_ADDRESSES:
+                yield self._finding("arp-sweep", mac, rows, _owner(claims, rows))
+            elif usurps[rows].mean() <= 0.5 and self._is_rush(rows[stormy[rows]], *_ARP_STORM):
+                yield self._finding("arp-storm", mac, rows)
+        for mac, rows in self._groups(usurps, claims.senders, 1):
+            yield self._poisoning(mac, rows, claims)
 
     def syn_floods(self) -> Iterator[Finding]:
-        flags = self.packets.tcp_flags
-        for victim, rows in self._groups(
-            self._knocks & ((flags & SYN > 0) | self._flagless), self.traffic.dst, _SYN_FLOOD[0]
-        ):
-            few_ports = 5 * distinct(self.packets.dst_port[rows]) <= len(rows)
-            if self._is_rush(rows, *_SYN_FLOOD) and (few_ports or distinct(self.traffic.src[rows]) >= MANY_SOURCES):
+        traffic, ports = self.traffic, self.packets.dst_port
+        syns = self.talks.knocks & ((self.packets.tcp_flags & SYN > 0) | self.talks.flagless)
+        for victim, rows in self._groups(syns, traffic.dst, _SYN_FLOOD[0]):
+            # A flood is no cover for a scan of its victim.
+            scan = rows[varied(np.ones(len(rows), bool), traffic.src[rows], ports[rows], _SCANNED_PORTS)]
+            if 0 < distinct(traffic.src[scan]) < MANY_SOURCES and 5 * distinct(ports[scan]) > len(scan):
+                rows = np.setdiff1d(rows, scan)
+            few_ports = 5 * distinct(ports[rows]) <= len(rows)
+            if self._is_rush(rows, *_SYN_FLOOD) and (few_ports or distinct(traffic.src[rows]) >= MANY_SOURCES):
                 yield self._finding("syn-flood", victim, rows)
 
     def scans(self) -> Iterator[Finding]:
-        packets = self.packets
+        packets, talks = self.packets, self.talks
+        bare_acks = talks.total((packets.tcp_flags != ACK) & talks.forward | (packets.length > LARGEST_SYN)) == 0
+        probes = ((packets.protocol == UDP) | bare_acks) & talks.unanswered & (talks.total(talks.forward) <= _RETRIES)
         # A server's answers go to many ports too, but from a low one.
-        probes = (packets.protocol == UDP) & self._unanswered & (self._per_talk(self.forward) <= 3)
         probes &= (packets.src_port >= 1024) | (packets.src_port == packets.dst_port)
-        for source, rows in self._groups(self._knocks | probes | self._pings, self.traffic.src, _SCANNED_PORTS):
+        probes &= ~bare_acks | varied(probes & bare_acks, self.traffic.pairs, packets.dst_port, _ACKED_PORTS)
+        for source, rows in self._groups(talks.knocks | probes | talks.pings, self.traffic.src, _SCANNED_PORTS):
             hosts, ports = distinct(self.traffic.dst[rows]), distinct(packets.dst_port[rows])
             if ports >= max(_SCANNED_PORTS, hosts):
-                if ports < _PACKET_FLOOD[0] or packets.length[rows].mean() < 2 * _LARGEST_SYN:
+                if ports < _PACKET_FLOOD[0] or packets.length[rows].mean() < 2 * LARGEST_SYN:
                     yield self._finding("port-scan", source, rows)
             elif hosts >= _SCANNED_HOSTS:
-                yield self._finding("ping-sweep" if self._pings[rows].mean() > 0.5 else "service-scan", source, rows)
+                yield self._finding("ping-sweep" if talks.pings[rows].mean() > 0.5 else "service-scan", source, rows)
 
     def uploads(self) -> Iterator[Finding]:
-        traffic, packets = self.traffic, self.packets
-        sizes, opens = packets.length.astype(float), packets.tcp_flags & (SYN | ACK) == SYN
-        # Without the handshake, the client is taken to be the end with the higher port.
-        opened_here = self._per_talk(opens & self.forward) > 0
-        from_client = np.where(
-            self._per_talk(opens) > 0, opened_here == self.forward, packets.src_port > packets.dst_port
-        )
-        mostly_up = self._per_talk(sizes * ~from_client) <= 0.15 * self._per_talk(sizes * from_client)
+        traffic, packets, talks = self.traffic, self.packets, self.talks
+        sizes, from_client = packets.length.astype(float), talks.from_client
+        mostly_up = talks.total(sizes * ~from_client) <= 0.15 * talks.total(sizes * from_client)
         # Unanswered UDP is a flood. Answered, it may be QUIC or a tunnel.
-        carries = (packets.protocol == TCP) | ((packets.protocol == UDP) & ~self._unanswered)
+        carries = (packets.protocol == TCP) | ((packets.protocol == UDP) & ~talks.unanswered)
         chosen = carries & from_client & mostly_up
         for pair, rows in self._groups(chosen, mixed(traffic.src, traffic.dst), 20):
             sustained = np.ptp(traffic.clock[rows]) >= _SLOW_UPLOAD_SECONDS
@@ -137,41 +154,16 @@ class _Search:
                 yield self._finding("exfiltration", pair, rows)
 
     def packet_floods(self) -> Iterator[Finding]:
-        one_way = np.isin(self.packets.protocol, (TCP, UDP)) & self._unanswered & (self.packets.tcp_flags & RST == 0)
-        for victim, rows in self._groups(one_way | self._pings, self.traffic.dst, _PACKET_FLOOD[0]):
+        packets, talks = self.packets, self.talks
+        # Nobody answers multicast, such as video or name look-ups.
+        one_way = np.isin(packets.protocol, (TCP, UDP)) & talks.unanswered & ~self.traffic.to_group
+        one_way &= packets.tcp_flags & RST == 0
+        for victim, rows in self._groups(one_way | talks.pings, self.traffic.dst, _PACKET_FLOOD[0]):
             if self._is_rush(rows, *_PACKET_FLOOD):
                 yield self._finding("packet-flood", victim, rows)
 
-    @cached_property
-    def _flagless(self) -> bool:
-        """Kitsune's TSV has no TCP flags."""
-        return not self.packets.tcp_flags.any()
-
-    @cached_property
-    def _knocks(self) -> np.ndarray:
-        """TCP packets that open, or probe for, a connection that never comes about."""
-        packets = self.packets
-        flags, is_tcp = packets.tcp_flags, (packets.protocol == TCP) & (packets.dst_port != ABSENT)
-        if self._flagless:
-            brief = (self._per_talk(self.forward) <= 2) | self._unanswered
-            return is_tcp & self.forward & brief & (self._per_talk(packets.length > _LARGEST_SYN) == 0)
-        return is_tcp & (flags & (ACK | RST) == 0) & (self._per_talk(flags & (SYN | ACK | RST) == ACK) == 0)
-
-    @cached_property
-    def _unanswered(self) -> np.ndarray:
-        replies = ~self.forward & (self.packets.tcp_flags & RST == 0)
-        return self.forward & (self._per_talk(replies) <= 0.02 * self._per_talk(self.forward))
-
-    @cached_property
-    def _pings(self) -> np.ndarray:
-        return np.isin(self.packets.protocol, (ICMP, ICMPV6)) & np.isin(self.packets.icmp_type, _ECHO_REQUESTS)
-
-    def _per_talk(self, amounts: np.ndarray) -> np.ndarray:
-        """For each packet, the sum over its conversation."""
-        return np.bincount(self.talk, amounts)[self.talk]
-
     def _groups(self, chosen: np.ndarray, parties: np.ndarray, least: int) -> Iterator[tuple[int, np.ndarray]]:
-        rows = np.flatnonzero(chosen & self.free)
+        rows = np.flatnonzero(chosen & self._free)
         if len(rows) >= least:
             keys, counts = np.unique(parties[rows], return_counts=True)
             for group in np.argsort(-counts, kind="stable")[: min(_MOST_GROUPS, np.count_nonzero(counts >= least))]:
@@ -184,12 +176,27 @@ class _Search:
         in_run = np.bincount(runs)[runs] >= _SHORTEST_RUN
         return rows[in_run] if in_run.mean() > 0.5 else rows
 
+    def _without_habits(self, rows: np.ndarray) -> np.ndarray:
+        """A scanner may also be retrying one dead service, before the scan and long after."""
+        tried = mixed(self.traffic.dst[rows], self.packets.dst_port[rows])
+        _, target, tries = np.unique(tried, return_inverse=True, return_counts=True)
+        return rows[tries[target] <= 2 * _RETRIES * np.median(tries)]
+
     def _is_rush(self, rows: np.ndarray, packets: int, per_second: int) -> bool:
         return len(rows) >= packets and peak_rate(self.traffic[rows]) >= per_second
 
-    def _finding(self, kind: str, party: int, rows: np.ndarray, owner_mac: int = ABSENT) -> Finding:
-        taken = np.bincount(self.talk[rows], minlength=len(self.talk))[self.talk] > 0
+    def _poisoning(self, mac: int, rows: np.ndarray, claims: Claims) -> Finding:
+        diverted = claims.diverted & among(self.packets.dst_mac, self.packets.arp_src_mac[rows])
+        return self._finding("arp-poisoning", mac, rows, _owner(claims, rows), diverted)
+
+    def _finding(
+        self, kind: str, party: int, rows: np.ndarray, owner_mac: int = ABSENT, effects: np.ndarray | bool = False
+    ) -> Finding:
         clock = self.traffic.clock
-        taken &= (clock >= clock[rows[0]]) & (clock <= clock[rows[-1]] + _SLOWEST_REPLY)
-        self.free &= ~taken
-        return Finding(kind, party, self.traffic[rows], self.traffic[taken], owner_mac)
+        taken = self.talks.holding(rows) & (clock >= clock[rows[0]]) & (clock <= clock[rows[-1]] + _SLOWEST_REPLY)
+        self._free &= ~taken
+        return Finding(kind, party, self.traffic[rows], self.traffic[taken | effects], owner_mac)
+
+
+def _owner(claims: Claims, rows: np.ndarray) -> int:
+    return next((mac for mac in claims.owners[rows].tolist() if mac != ABSENT), ABSENT)

@@ -10,23 +10,20 @@ from rulegen.explain.explanation import Behaviour
 from rulegen.explain.knowledge import knowledge
 from rulegen.explain.levels import amount
 from rulegen.packets.batch import ABSENT, ACK, ICMP, ICMPV6, SYN, TCP, UDP, ip_text, mac_text
-from rulegen.packets.traffic import Traffic, mixed
+from rulegen.packets.keys import commonest, distinct, mixed
+from rulegen.packets.traffic import Traffic
 from rulegen.report.figures import counted
 from rulegen.report.watch_document import Story
-from rulegen.watching.patterns import ARP_REQUEST, MANY_SOURCES, Finding, distinct, peak_rate
+from rulegen.watching.arp_claims import ARP_REQUEST
+from rulegen.watching.conversations import Conversations
+from rulegen.watching.patterns import MANY_SOURCES, Finding, peak_rate
 
 _PROTOCOLS = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "ICMPv6"}
 _BEHAVIOURS = {"arp-sweep": "arp-storm", "service-scan": "port-scan", "ping-sweep": "host-sweep"}
 _TELNET = (23, 2323)
 _MOST_LISTED = 5
 _MOSTLY, _NOTABLE = 0.8, 0.2
-
-
-def commonest(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[int, float]:
-    """A row that has the commonest value, and that value's share."""
-    _, first, codes = np.unique(values, return_index=True, return_inverse=True)
-    totals = np.bincount(codes, weights)
-    return int(first[totals.argmax()]), float(totals.max() / totals.sum())
+_CLIENTS_SHARE = 0.1  # of the packets. With less, it is being sent to rather than served
 
 
 def tell(sent: Traffic, finding: Finding | None) -> Story:
@@ -34,6 +31,7 @@ def tell(sent: Traffic, finding: Finding | None) -> Story:
     facts = _Facts(sent)
     spoofed = finding is not None and _is_spoofed(finding, facts)
     what = _what(finding, facts) if finding else _unknown(facts)
+    facts = facts if finding else _Facts(_by_client(sent))
     behaviour = None
     if finding:
         wanted = _BEHAVIOURS.get(finding.kind, finding.kind)
@@ -80,6 +78,13 @@ def _main(values: np.ndarray, spell: Callable[[int], str]) -> str | None:
     return (spell(row) or None) if share >= _MOSTLY else None
 
 
+def _by_client(sent: Traffic) -> Traffic:
+    """Of an exchange between two hosts, the side that began it. A server that answers has done nothing."""
+    row, share = commonest(sent.pairs)
+    asks = Conversations(sent).from_client & (sent.pairs == sent.pairs[row])
+    return sent[asks] if share >= _MOSTLY and asks.mean() >= _CLIENTS_SHARE else sent
+
+
 def _is_spoofed(finding: Finding, facts: _Facts) -> bool:
     """Bots with real addresses each send many packets. A forger seldom repeats one."""
     if finding.kind in ("syn-flood", "packet-flood"):
@@ -114,7 +119,11 @@ def _what(finding: Finding, facts: _Facts) -> str:
     if kind == "syn-flood":
         return f"{len(sent):,} SYNs to {facts.to}, none of which led to a connection"
     if kind == "packet-flood":
-        return f"{len(sent):,} {facts.protocol} packets to {facts.to}, {facts.sizes}, and {len(replies):,} back"
+        row, share = commonest(packets.src_port)
+        port = int(packets.src_port[row])
+        is_echo = share >= _MOSTLY and 0 < port < 1024 and facts.sources >= MANY_SOURCES
+        echo = f"; they come from port {_port_text(port)}, so probably from reflectors" if is_echo else ""
+        return f"{len(sent):,} {facts.protocol} packets to {facts.to}, {facts.sizes}, and {len(replies):,} back{echo}"
     if kind == "exfiltration":
         up, down = (_volume(one.packets.length.sum()) for one in (sent, replies))
         return f"a sustained heavy transfer of {up} to {facts.to}, in large packets, with {down} in return"
@@ -137,7 +146,8 @@ def _arp_claims(finding: Finding, facts: _Facts) -> str:
     asks = (packets.arp_op == ARP_REQUEST).mean() > 0.5
     frames = counted(len(packets), "ARP request" if asks else "ARP answer")
     if finding.owner_mac != ABSENT:
-        return f"{frames} claiming {claimed}, which {mac_text(finding.owner_mac)} was using: likely ARP spoofing"
+        to = "all" if (finding.sent.src == finding.sent.dst).all() else facts.to
+        return f"{frames} to {to}, claiming {claimed}, which {mac_text(finding.owner_mac)} was using"
     if asks:
         return f"a burst of {frames} for {facts.to}: ARP spoofing, a switching loop or a broken device"
     return f"a burst of {frames} claiming {claimed}: likely ARP spoofing"
@@ -158,6 +168,8 @@ def _unknown(facts: _Facts) -> str:
         ends[int(service[row] == one.dst_port[0])] += f" port {_port_text(int(service[row]))}"
     both_ways = ((sent.src == sent.dst[row]) & (sent.dst == sent.src[row])).any()
     parties = ("between {} and {}" if both_ways else "from {} to {}").format(*ends)
+    opened = distinct(packets.src_port[(packets.tcp_flags & (SYN | ACK) == SYN) & (sent.pairs == sent.pairs[row])])
+    parties += f", in {opened:,} new connections" if opened > 1 else ""
     return f"{unusual}, {'' if share == 1 else f'{min(share, 0.99):.0%} of their bytes '}{parties}"
 
 

@@ -1,16 +1,18 @@
 """Where benign packets come from: a capture of their own, or the start of the stream."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from rulegen.core.errors import BadInput
 from rulegen.packets.batch import PacketBatch
+from rulegen.packets.clock import SteadyClock
 from rulegen.packets.read import PacketReader
-from rulegen.packets.traffic import SteadyClock, Traffic
+from rulegen.packets.traffic import Traffic
 from rulegen.watching.bursts import QUIET_SECONDS
+from rulegen.watching.lookout import look_through
 from rulegen.watching.patterns import Finding, find_attacks, peak_rate
 from rulegen.watching.story import tell
 
@@ -21,8 +23,10 @@ _SHORT_SHARE = 3  # of a short stream, one part in so many is learned from
 _MOST_HELD_BYTES = 300_000_000
 _LEAST_EARLY = 200  # packets, where there is reason to stop learning early
 # Packets a second. Slower scans, and uploads and streams, are part of many a benign network.
-_BLATANT = {"packet-flood": 1000, "exfiltration": np.inf, "arp-poisoning": np.inf}
+_BLATANT = {"packet-flood": 1000, "exfiltration": np.inf}
 _BLATANT_OTHERS = 20
+_PASSING = 0.5  # of the time. What fits a pattern for less is no habit of the network
+_HABITS = ("arp-sweep", "ping-sweep")  # of routers and monitors, if they are slow and never stop
 _MOST_NAMED = 3
 
 
@@ -80,13 +84,16 @@ class StreamStart:
             return False
         self._parts = [Traffic.joined(self._parts)]
         traffic = self._parts[0]
-        return bool(len(_blatant(traffic[int(traffic.clock.searchsorted(traffic.clock[-1] - QUIET_SECONDS)) :])))
+        latest = traffic[int(traffic.clock.searchsorted(traffic.clock[-1] - QUIET_SECONDS)) :]
+        return any(map(_is_blatant, _attacks_in(latest))) or any(
+            one.kind not in _HABITS for one in look_through(latest)
+        )
 
     def training(self, hurried: bool) -> Training:
         """A live stream is `hurried`: there is no waiting to see how long it is."""
         _check_enough(self._packets, self._name)
         traffic = Traffic.joined(self._parts)
-        attack = _blatant(traffic)
+        attack = _ids(_suspects(traffic))
         clean = traffic[~np.isin(traffic.packets.id, attack)]
         if len(clean) < FEWEST_PACKETS:
             warning = "Nearly all of it is an attack, so the scores mean little. Give benign traffic with --train."
@@ -108,16 +115,31 @@ def _start_of(traffic: Traffic, hurried: bool) -> Traffic:
 
 
 def _training(benign: Traffic, screened: np.ndarray, warnings: list[str]) -> Training:
-    kept = (one for one in _attacks_in(benign) if not np.isin(one.sent.packets.id, screened).any())
-    usual = {one.key: one for one in kept}
+    found = (*_attacks_in(benign), *look_through(benign))
+    usual = {one.key: one for one in found if not np.isin(one.sent.packets.id, screened).any()}
     for finding in list(usual.values())[:_MOST_NAMED]:
         story = tell(finding.sent, finding)
         warnings.append(f"Learned as normal: {story.what}, sent by {story.who}. {story.title}.")
     return Training(benign, screened, np.array(list(usual), np.int64), warnings)
 
 
-def _blatant(traffic: Traffic) -> np.ndarray:
-    found = (one for one in _attacks_in(traffic) if peak_rate(one.sent) >= _BLATANT.get(one.kind, _BLATANT_OTHERS))
+def _suspects(traffic: Traffic) -> Iterator[Finding]:
+    """What is not to be learned from packets that nobody has vouched for."""
+    plain = look_through(traffic)
+    yield from (one for one in plain if one.kind not in _HABITS)
+    by_party: dict[int, list[Finding]] = {}
+    for finding in (*_attacks_in(traffic), *plain):
+        by_party.setdefault(finding.key, []).append(finding)
+    for found in by_party.values():
+        span = np.ptp([one.sent.clock[[0, -1]] for one in found])
+        yield from (one for one in found if span < _PASSING * np.ptp(traffic.clock) or _is_blatant(one))
+
+
+def _is_blatant(finding: Finding) -> bool:
+    return peak_rate(finding.sent) >= _BLATANT.get(finding.kind, _BLATANT_OTHERS)
+
+
+def _ids(found: Iterable[Finding]) -> np.ndarray:
     return np.unique(np.concatenate([np.zeros(0, int), *(one.both_ways.packets.id for one in found)]))
 
 

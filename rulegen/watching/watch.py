@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -18,48 +18,22 @@ from rulegen.core.progress import Progress, silent
 from rulegen.explaining.site_key import site_key
 from rulegen.packets.batch import PacketBatch
 from rulegen.packets.read import PacketReader
+from rulegen.report.figures import counted
 from rulegen.report.watch_document import PacketAlert, TimedAlert, WatchReport
 from rulegen.watching.alerts import AlertMaker, extent
 from rulegen.watching.baseline import Baseline, learn_baseline
-from rulegen.watching.bursts import Burst
+from rulegen.watching.bursts import FEWEST_AFTER_SHORT_TRAINING, Burst
 from rulegen.watching.evidence_folder import EvidenceFolder
 from rulegen.watching.feed import feed
 from rulegen.watching.model_file import load_baseline, save_baseline
 from rulegen.watching.monitor import Monitor
 from rulegen.watching.own_detector import packet_detector
+from rulegen.watching.settings import Source, WatchSettings
 from rulegen.watching.training import StreamStart, Training, read_training
-
-Source = str | os.PathLike[str]
 
 MOST_SHOWN = 200
 # On a pipe, in seconds on the wall. A burst with no name waits longer, as more packets may give it one.
 _LOOK_EVERY, _UNNAMED_WAIT, _START_WAIT = 1.0, 5.0, 2.0
-_SHORT_TRAINING = 60.0  # seconds
-
-
-@dataclass(frozen=True)
-class WatchSettings:
-    train: Source | None = None  # a benign capture; without it or a model, the stream's start is learned from
-    model: Source | None = None
-    save: Source | None = None
-    detector: Any = None  # an ONNX file, a scikit-learn estimator or a function, in KitNET's place
-    inputs: Sequence[str] = ()  # what that detector reads; the default is AfterImage's 100 features
-    threshold: float | None = None
-    evidence: Source | None = "rulegen-evidence"  # None saves nothing
-    evidence_limit: float = 1000  # MB, with what the folder already holds
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.model and self.train:
-            raise BadInput("--model is already trained. Leave out --train, or --model.")
-        if self.detector is not None and (self.model or self.save):
-            raise BadInput("--model and --save are for KitNET. Leave them out, or --detector.")
-        if self.inputs and self.detector is None:
-            raise BadInput("--inputs says what your own detector reads. Name that with --detector.")
-        if self.threshold is not None and not np.isfinite(self.threshold):
-            raise BadInput("--threshold must be a finite number.")
-        if self.save and (Path(self.save).suffix != ".npz" or not Path(self.save).parent.is_dir()):
-            raise BadInput(f"--save {self.save}: name a file that ends in .npz, in a folder that exists.")
 
 
 @dataclass(frozen=True)
@@ -148,7 +122,9 @@ class Watching:
             save_baseline(baseline, settings.save)
         report.threshold, report.lone_threshold = baseline.threshold, baseline.lone_threshold
         report.learned = f"Normal is {origin}: {baseline.packets:,} packets in {baseline.seconds:,.1f} seconds."
-        if baseline.seconds < _SHORT_TRAINING:
+        if report.learned_until is not None:
+            report.learned += " An attack that was under way then raises no alert unless it fits a pattern."
+        if baseline.is_short:
             report.warnings.append(
                 "Under a minute of traffic shows little of a network, so expect false alerts and missed ones. "
                 "Give --train a longer benign capture."
@@ -179,8 +155,14 @@ class Watching:
         except BadInput as error:  # what came before the damage is still worth its alerts
             failure = error
         monitor.examine()
-        for burst in monitor.bursts.open:
+        for burst in monitor.bursts.close(np.inf):
             yield from self._settle(burst, ongoing=self.stop.is_set())
+        if passed_over := monitor.bursts.passed_over:
+            self.report.warnings.append(
+                f"{counted(passed_over, 'burst')} of under {FEWEST_AFTER_SHORT_TRAINING} anomalous packets fit no "
+                "known attack, and raised no alert after so short a training. "
+                f"To see them, give --threshold {baseline.lone_threshold:.3g}."
+            )
         if failure:
             raise failure
 

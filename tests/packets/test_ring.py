@@ -2,7 +2,7 @@ import numpy as np
 
 from rulegen.packets import simulator
 from rulegen.packets.ring import PacketRing
-from rulegen.packets.traffic import host_keys
+from rulegen.packets.traffic import Traffic
 
 PACKETS = simulator.benign(5000)  # 100 seconds
 
@@ -31,4 +31,4 @@ def test_packets_come_back_by_id_and_by_host():
     ]
     ends = np.array([PACKETS.sources(), PACKETS.destinations()])
     wanted = PACKETS.id[(ends == ends[0, 0]).any(axis=0) & (PACKETS.id <= 4050)][-150:]
-    assert ring.latest(4050, 0, 150, host_keys(PACKETS, "src")[:1]).packets.id.tolist() == wanted.tolist()
+    assert ring.latest(4050, 0, 150, Traffic.of(PACKETS, PACKETS.time).src[:1]).packets.id.tolist() == wanted.tolist()

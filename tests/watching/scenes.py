@@ -5,10 +5,12 @@ import subprocess
 import numpy as np
 
 from rulegen.packets import simulator
-from rulegen.packets.batch import ACK, ICMP, MAPPED, UDP, concatenate, ip_halves
+from rulegen.packets.batch import ACK, ICMP, IPV4, IPV6, MAPPED, UDP, concatenate, ip_halves
+from rulegen.packets.craft import crafted
 from rulegen.packets.pcapng import write_pcapng
 from rulegen.packets.read import PacketReader
 
+ATTACKER_MAC = "02:00:c0:a8:01:11"
 LATER = simulator.START + 40
 
 
@@ -18,6 +20,18 @@ def capture(*attacks, background=4000, path="capture.pcapng"):
     packets, is_attack = simulator.mix(packets, *attacks) if attacks else (packets, [])
     write_pcapng(path, packets)
     return path, packets.id[is_attack]
+
+
+def names(alerts):
+    return [alert.story.behaviour and alert.story.behaviour.id for alert in alerts]
+
+
+def over_ipv6(packets):
+    packets = packets[(packets.ethertype == IPV4) & (packets.protocol != ICMP)]
+    for end in ("src", "dst"):
+        packets.fields[f"{end}_high"] = ip_halves("2001:db8::")[0]
+        packets.fields[f"{end}_low"] &= 0xFF
+    return crafted(changed(packets, ethertype=IPV6, length=packets.length + 20), payloads=True)
 
 
 def read(path):
@@ -66,6 +80,11 @@ def arp_spoofing(count, **options):
     """Answers that claim the gateway's address, to the server."""
     storm = simulator.arp_storm(count, victim=simulator.SERVER, **options)
     return changed(storm, arp_op=2, src_low=ip_halves(simulator.GATEWAY)[1])
+
+
+def arp_announcements(count, **options):
+    """Broadcast answers that claim the gateway's address."""
+    return changed(arp_spoofing(count, **options), dst_low=ip_halves(simulator.GATEWAY)[1])
 
 
 def chatter(count, **options):

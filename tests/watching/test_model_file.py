@@ -32,7 +32,7 @@ def test_a_saved_model_gives_the_same_alerts_and_the_same_bytes(benign, model):
 
 def test_the_first_format_always_opens():
     path, _ = capture(simulator.port_scan(900, start=LATER))
-    (alert,) = watch(path, model=Path(__file__).with_name("kitnet-v1.npz")).alerts
+    (alert,) = watch(path, model=Path(__file__).parents[1] / "fixtures/formats/kitnet-1.npz").alerts
     assert alert.story.src == simulator.ATTACKER
 
 

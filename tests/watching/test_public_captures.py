@@ -26,6 +26,12 @@ def test_a_syn_flood_is_found_with_no_option(name, victim):
     assert (story.behaviour.id, story.dest, story.spoofed) == ("syn-flood", victim, True) and "111.0.0.0/8" in story.who
 
 
+def test_a_capture_too_short_to_learn_from_still_shows_its_arp_poisoning():
+    (alert,) = watch(public("packets/arppoison.pcapng")).alerts
+    assert (alert.story.behaviour.id, alert.story.src_mac) == ("arp-poisoning", "00:25:b3:bf:91:ee")
+    assert alert.first_frame == 54
+
+
 def test_the_papers_three_scenarios_as_synthetic_packets_in_real_traffic():
     real = crafted(scenes.read(public("packets/mirai-benign.tsv.gz")), payloads=True)
     start, camera = real.time[0], "192.168.2.115"

@@ -9,18 +9,12 @@ from rulegen.core.errors import BadInput
 from rulegen.explain.detectors import Detector
 from rulegen.packets import simulator
 from rulegen.packets.afterimage import FEATURE_NAMES, AfterImage
-from rulegen.packets.batch import SECOND, concatenate
+from rulegen.packets.batch import ACK, SECOND, concatenate, ip_halves
 from rulegen.packets.simulator import ATTACKER, GATEWAY, OUTSIDER, SERVER, START
 from rulegen.watching.watch import Watching, watch
 from tests.explain.test_detectors import save_onnx
 from tests.watching import scenes
-from tests.watching.scenes import LATER, capture
-
-ATTACKER_MAC = "02:00:c0:a8:01:11"
-
-
-def names(alerts):
-    return [alert.story.behaviour and alert.story.behaviour.id for alert in alerts]
+from tests.watching.scenes import ATTACKER_MAC, LATER, capture, names
 
 
 @pytest.mark.parametrize(
@@ -31,7 +25,7 @@ def names(alerts):
         (scenes.ping_sweep, "host-sweep", ATTACKER, None, "in 10.9.0.0/21"),
         (simulator.arp_scan, "arp-storm", ATTACKER, None, "254 addresses in 192.168.1.0/24"),
         (simulator.arp_storm, "arp-storm", ATTACKER, GATEWAY, "a packet every 1 ms"),
-        (scenes.arp_spoofing, "arp-storm", None, SERVER, f"claiming {GATEWAY}, which 02:00:c0:a8:01:01 was using"),
+        (scenes.arp_spoofing, "arp-poisoning", None, SERVER, f"claiming {GATEWAY}, which 02:00:c0:a8:01:01 was using"),
         (simulator.syn_flood, "syn-flood", None, SERVER, f"spoofed, in frames from MAC {ATTACKER_MAC}; the victim is"),
         (scenes.unspoofed_syn_flood, "syn-flood", ATTACKER, SERVER, "port 8080"),
         (scenes.udp_flood, "packet-flood", ATTACKER, SERVER, "2,000 UDP packets"),
@@ -98,11 +92,6 @@ def test_an_odd_packet_is_no_alert_unless_it_is_glaring(benign):
     assert [alerts(just_over, 1), alerts(just_over, 3), alerts(9000, 1)] == [0, 1, 1]
 
 
-def test_slow_arp_poisoning_is_named_if_it_is_anomalous(model):
-    path, _ = capture(scenes.arp_spoofing(6, start=LATER, rate=0.5))
-    assert names(watch(path, model=model, threshold=0).alerts).count("arp-poisoning") == 1
-
-
 def test_the_aftermath_is_no_alert_and_hides_no_later_attack(model):
     later = scenes.chatter(2000, start=LATER + 150), scenes.telnet_scan(500, start=LATER + 300)
     flood = scenes.unspoofed_syn_flood(60_000, start=LATER)
@@ -116,6 +105,70 @@ def test_attacks_at_once_get_an_alert_each(model):
     path, _ = capture(*attacks, simulator.syn_flood(20_000, start=LATER, victim=GATEWAY))
     found = {(alert.story.src, alert.story.dest) for alert in watch(path, model=model).alerts}
     assert found == {("192.168.1.11", SERVER), ("192.168.1.12", SERVER), (None, GATEWAY)}
+
+
+def test_a_flood_is_no_cover_for_a_scan_of_its_victim(model):
+    scan = simulator.port_scan(2000, start=LATER, attacker="192.168.1.11")
+    alerts = watch(capture(scan, simulator.syn_flood(9000, start=LATER))[0], model=model).alerts
+    assert set(zip(names(alerts), (one.story.src for one in alerts), strict=True)) == {
+        ("port-scan", "192.168.1.11"),
+        ("syn-flood", None),
+    }
+
+
+def test_one_hosts_attacks_at_once_keep_their_own_packets(model):
+    path, _ = capture(simulator.arp_scan(254, start=LATER), simulator.port_scan(2000, start=LATER))
+    counts = {one.story.protocol: one.packets for one in watch(path, model=model).alerts}
+    assert 240 < counts["ARP"] < 260 and counts["TCP"] == 2000
+
+
+def test_an_unnamed_exchange_is_laid_to_its_client(model):
+    rush = simulator.benign(16_000, 9, start=LATER, rate=3000, clients=1)
+    (alert,) = watch(capture(rush[(rush.dst_port == 8080) | (rush.src_port == 8080)])[0], model=model).alerts
+    assert (alert.story.src, alert.story.dest, alert.story.dest_port) == ("192.168.1.10", SERVER, 8080)
+    assert "new connections" in alert.story.what
+
+
+def test_an_ack_scan_is_no_flood_and_nor_is_multicast(model):
+    scan = scenes.changed(scenes.probes(600, start=LATER, rate=900), tcp_flags=ACK)
+    video = scenes.udp_flood(2000, start=LATER + 9, attacker="192.168.1.11", victim="239.1.1.1")
+    assert names(watch(capture(scan, video)[0], model=model).alerts) == ["port-scan", None]
+
+
+def test_reflectors_are_not_taken_for_attackers(model):
+    servers = ip_halves("198.18.0.1")[1] + np.arange(3000) % 90
+    flood = scenes.changed(scenes.udp_flood(3000, start=LATER), src_low=servers, src_port=53)
+    (alert,) = watch(capture(flood)[0], model=model).alerts
+    assert "from port 53 (dns), so probably from reflectors" in alert.story.what
+
+
+def test_ipv6_is_watched_alike():
+    packets, _ = simulator.mix(simulator.benign(10_000), simulator.port_scan(900, start=START + 150))
+    (alert,) = watch(capture(background=scenes.over_ipv6(packets))[0]).alerts
+    assert (names([alert]), alert.story.src, alert.story.dest) == (["port-scan"], "2001:db8::11", "2001:db8::5")
+
+
+def test_after_a_short_training_small_unnamed_bursts_are_counted_and_can_be_seen():
+    short, _ = capture(background=500, path="short.pcapng")
+    path, _ = capture(scenes.changed(scenes.chatter(40, start=START + 5), length=9000), background=500)
+    result = watch(path, train=short)
+    assert result.alerts == [] and "1 burst of under 100" in result.report.warnings[-1]
+    threshold = float(result.report.warnings[-1].split()[-1].rstrip("."))
+    assert [one.story.src for one in watch(path, train=short, threshold=threshold).alerts] == [ATTACKER]
+
+
+def test_an_upload_from_the_first_packet_is_learned_only_if_it_never_stops():
+    passing = watch(capture(simulator.exfiltration(3000, start=START), background=10_000)[0])
+    assert names(passing.alerts) == ["exfiltration"]
+    steady = watch(capture(simulator.exfiltration(8000, start=START, rate=40), background=10_000)[0])
+    assert steady.alerts == [] and "Learned as normal" in steady.report.warnings[0]
+
+
+def test_one_packet_from_the_past_splits_no_burst(model):
+    packets, _ = simulator.mix(simulator.benign(4000, 2), simulator.exfiltration(3000, start=LATER))
+    packets.time_ns[packets.time.searchsorted(LATER + 10)] = 0
+    result = watch(capture(background=packets)[0], model=model)
+    assert names(result.alerts) == ["exfiltration"] and result.report.timeline.seconds < 100
 
 
 def test_a_crowd_of_attackers_is_no_flood_of_alerts(model, monkeypatch):
