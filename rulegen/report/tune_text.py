@@ -35,6 +35,8 @@ def _filter(number: int, one: Proposal) -> list[str]:
     lines = [f"{number}. {one.logic}", f"   {where} it {_effect(effect)}."]
     if one.first_lost:
         lines.append(f"   It was narrowed after it had lost {counted(one.first_lost, 'true alert')} there.")
+    if not one.names_a_party:
+        lines.append("   It names no host or account, so it also hides an attack that looks like this, from anywhere.")
     if one.undecided_removed:
         lines.append(f"   It also removes {counted(one.undecided_removed, 'undecided alert')}.")
     return [*lines, f"   {one.path}"]

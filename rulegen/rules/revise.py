@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from rulegen.core.conditions import And, Condition, any_of
+from rulegen.core.conditions import And, Condition, any_of, fields_of
 from rulegen.rules.example_checks import without_filters
 from rulegen.rules.filters import named_rules
 from rulegen.rules.learned import LearnedCorrelation, LearnedRule, signed_tests
@@ -36,6 +36,7 @@ def as_learned(rule: Rule) -> LearnedRule | None:
             signed_tests(base)
     except (TypeError, ValueError):
         return None
+    bases = tuple(map(_in_written_order, bases, rule.parts))
     counting, correlation = rule.correlation, None
     if counting:
         (operator, bound), *others = counting.condition
@@ -126,13 +127,19 @@ def _conjunction(condition: Condition) -> And:
     return condition if isinstance(condition, And) else And((condition,))
 
 
+def _in_written_order(tests: And, rule: Rule) -> And:
+    """A detection holds its negated tests last, but `fields` has the order that the title and description follow."""
+    places = {str(name): at for at, name in enumerate(_as_list(rule.document.get("fields")))}
+    return And(tuple(sorted(tests.parts, key=lambda test: places.get(next(iter(fields_of(test)), ""), len(places)))))
+
+
 def _reworded(description: Any, before: str, after: str) -> Any:
     """The generated account of the logic is replaced, wherever it stands among a person's words."""
     old, new = (sentence.partition(", as learned from ")[0] + "," for sentence in (before, after))
     if not isinstance(description, str):
         return description
     found = description.partition(", as learned from ")[0] + ","
-    # Reading a rule back can change the order of its tests.
+    # The order of one field's tests is lost in reading a rule back.
     is_reordered = sorted(re.findall(r"[^\s,]+", found)) == sorted(re.findall(r"[^\s,]+", old))
     return description.replace(found if is_reordered else old, new)
 
@@ -142,7 +149,7 @@ def _provenance(own: Document, before: Document, after: Document, checksum: str)
     old, new = before.get("examples", {}), after.get("examples", {})
     examples = {
         key: [
-            OneLine(example) if isinstance(example, dict) else example
+            OneLine(_quoted(example)) if isinstance(example, dict) else example
             for example in _merged(had.get(key), old.get(key, []), new.get(key, []))
         ]
         for key in dict.fromkeys([*new, *had])

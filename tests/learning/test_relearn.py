@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from rulegen.core.conditions import fields_of
 from rulegen.core.errors import NoRuleFound
 from rulegen.data.read import read_events
 from rulegen.learning import run
@@ -18,7 +19,8 @@ from rulegen.report.learn_changes import changes_markdown
 from rulegen.report.learn_text import summary
 from rulegen.rules.backtest import backtest
 from rulegen.rules.example_checks import check_examples
-from rulegen.rules.load import load_rules
+from rulegen.rules.load import load_rules, parse_rules
+from rulegen.rules.revise import as_learned
 from tests.learned_examples import sigma_check
 from tests.learning.sysmon_lab import Lab
 from tests.learning.test_captures import DUMPS
@@ -274,6 +276,27 @@ def test_a_margin_is_what_takes_half_of_the_attacks_past():
         return backtest(result.rules, padded).counts.hits
 
     assert (caught(margin.pack_change - 1), caught(margin.pack_change)) == (300, 0)
+
+
+def test_a_description_that_an_edit_left_behind_is_named(pack):
+    file = pack / "rules/upload_1.yml"
+    bound = rule_in(file)["detection"]["selection"]["orig_bytes|gt"]
+    edit(file, f"orig_bytes|gt: {bound}", "orig_bytes|gt: 4321")
+    (note,) = learn(flows(0, UPLOAD, SLOW), out=pack, **QUICK).report.changes.notes
+    assert "upload_1.yml" in note and "old" in note
+    edit(file, f"than {bound:,}", "than 4,321")
+    assert learn(flows(0, UPLOAD, SLOW), out=pack, **QUICK).report.changes.notes == []
+
+
+def test_a_rule_is_read_back_in_the_order_that_it_was_written():
+    detection = {
+        "selection": {"a|gt": 1, "c|gt": 3},
+        "filter_b": {"b|lte": 2},
+        "condition": "selection and not filter_b",
+    }
+    document = {"title": "T", "logsource": {"category": "flow"}, "detection": detection, "fields": ["a", "b", "c"]}
+    (rule,) = parse_rules([yaml.safe_dump(document)]).rules
+    assert list(fields_of(as_learned(rule).condition)) == ["a", "b", "c"]
 
 
 def test_a_hand_written_rule_has_a_margin_too(pack):

@@ -9,6 +9,7 @@ import yaml
 
 from rulegen.cli.main import main
 from rulegen.core.errors import BadInput
+from rulegen.report.tune_text import tune_text
 from rulegen.rules.compile import compile_rules
 from rulegen.rules.filters import utc_today
 from rulegen.upkeep.tuning.ranges import Range
@@ -102,7 +103,8 @@ def test_without_true_alerts_filters_stay_close(rule, tmp_path, capsys):
 
 
 def test_without_hosts_or_true_alerts_filters_stay_close(rule):
-    tune(rule, alerts(backups=0, attacks=0, strays=0).drop(columns=["src_ip", "dest_ip"]))
+    result = tune(rule, alerts(backups=0, attacks=0, strays=0).drop(columns=["src_ip", "dest_ip"]))
+    assert "names no host or account" in tune_text(result)
     assert (hits(rule, SCAN), hits(rule, SCAN | {"bytes": 5000}, SCAN | {"dest_port": 23})) == (0, 2)
 
 

@@ -1,5 +1,6 @@
 """A decision as changes to the pack's files."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -26,6 +27,8 @@ def apply(decision: Decision, standing: Standing, fresh: Sequence[LearnedRule], 
     for one in standing.incumbents:
         if one.author == "learned" and one not in decision.retired and not standing.old.is_own(one.file):
             texts[one.file] = revise.with_technique(texts[one.file], run.techniques)
+        if one.author == "edited" and one not in decision.retired and _tells_old_logic(one, dataset, run):
+            notes.append(f"You changed the logic of {one.file}, and its description still tells the old one.")
     for one, reason in decision.retired.items():
         texts[one.file] = revise.retired(texts[one.file], reason, today)
     taken = standing.taken
@@ -52,6 +55,18 @@ def apply(decision: Decision, standing: Standing, fresh: Sequence[LearnedRule], 
         if successors and standing.old.is_own(one.file):
             notes.append(f"What you wrote in {one.file} stays there. Copy what applies to {_files(successors)}.")
     return Applied(texts, added, notes)
+
+
+def _tells_old_logic(edited: Incumbent, dataset: Dataset, run: Run) -> bool:
+    told, is_generated, _ = str(edited.rule.document.get("description")).partition(", as learned")
+    if not (is_generated and edited.learned):
+        return False
+    (now,) = run.written([edited.learned], dataset)
+    return not _numbers_in(now.sentence.partition(", as learned")[0]) <= _numbers_in(told)
+
+
+def _numbers_in(text: str) -> set[str]:
+    return set(re.findall(r"\d+(?:[.,]\d+)*", text))
 
 
 def _carry_filters(

@@ -25,6 +25,7 @@ class Proposal:
     learned: Effect
     checked: Effect
     undecided_removed: int
+    names_a_party: bool  # a host or account, which an attacker would have to take over
     first_lost: int  # true alerts that it lost in the check, before it was narrowed for them
 
 

@@ -147,9 +147,18 @@ class Review:
             reason or f"{learned.removed + checked.removed:,} alerts like this were judged false{when}, and none true."
         )
         undecided = int(np.count_nonzero(removes & ~alerts.false & ~alerts.true))
-        text, expires = file.text(reason, evidence), str(file.expires)
         return Proposal(
-            file.id, file.title, file.logic, str(one.path), text, expires, learned, checked, undecided, first_lost
+            id=file.id,
+            title=file.title,
+            logic=file.logic,
+            path=str(one.path),
+            text=file.text(reason, evidence),
+            expires=str(file.expires),
+            learned=learned,
+            checked=checked,
+            undecided_removed=undecided,
+            names_a_party=self.proposer.names_a_party(one.draft),
+            first_lost=first_lost,
         )
 
     def _warnings(self) -> list[str]:
