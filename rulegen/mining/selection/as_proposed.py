@@ -1,14 +1,29 @@
 """Picks among candidates without changing them."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 from rulegen.mining.candidates import Candidate, size
-from rulegen.mining.selection.bitsets import ONE, lowest_bit, pack_bits
+from rulegen.mining.selection.bitsets import ONE, bit_count, lowest_bit
 from rulegen.mining.selection.problem import PRICE, Problem
 from rulegen.mining.selection.search import Draft
+from rulegen.mining.selection.tally import Tally, pack_padded
 
 _FALSE_COSTS = (1.0, 10.0, 100.0, 1000.0)
+
+
+class _Gains(NamedTuple):
+    of_case: np.ndarray  # positive for attacks, negative for benign cases
+    plus_one: np.ndarray  # as bits, cases that can be counted 64 at a time
+    minus_one: np.ndarray
+
+
+def _gains(tally: Tally) -> _Gains:
+    gains = tally.attack_weights - tally.benign_weights
+    whole = np.array_equal(gains, gains.round())  # or else the order of adding them would matter
+    return _Gains(gains, pack_padded((gains == 1) & whole), pack_padded((gains == -1) & whole))
 
 
 def pick_as_proposed(problem: Problem, candidates: list[Candidate]) -> list[Draft]:
@@ -16,10 +31,9 @@ def pick_as_proposed(problem: Problem, candidates: list[Candidate]) -> list[Draf
     if not candidates:
         return []
     tally = problem.tally
-    padding = -len(tally.classes) % 64
-    covers = np.array([pack_bits(np.pad(tally.cases(each.tests), (0, padding))) for each in candidates])
+    covers = np.array([tally.packed_cases(each.tests) for each in candidates])
     sizes = np.array([size(each.tests) for each in candidates])
-    gains = tally.attack_weights - tally.benign_weights
+    gains = _gains(tally)
     totals = _weigh(covers, ~np.zeros_like(covers[0]), gains)
     costs = _FALSE_COSTS[: 1 if problem.allowance == np.inf else None]
     _, chosen = max(_greedy(problem, covers, sizes, gains, totals, cost) for cost in costs)
@@ -27,7 +41,7 @@ def pick_as_proposed(problem: Problem, candidates: list[Candidate]) -> list[Draf
 
 
 def _greedy(
-    problem: Problem, covers: np.ndarray, sizes: np.ndarray, gains: np.ndarray, totals: np.ndarray, false_cost: float
+    problem: Problem, covers: np.ndarray, sizes: np.ndarray, gains: _Gains, totals: np.ndarray, false_cost: float
 ) -> tuple[float, list[int]]:
     attacks, benign = totals.copy()
     free = ~np.zeros_like(covers[0])
@@ -46,17 +60,27 @@ def _greedy(
 
 
 @njit(nogil=True, cache=True)
-def _weigh(covers: np.ndarray, among: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """The weight of attacks (positive gains) and of benign cases (negative ones) that each cover has `among` these."""
+def _weigh(covers: np.ndarray, among: np.ndarray, gains: _Gains) -> np.ndarray:
+    """The weight of attacks and of benign cases that each cover has `among` these."""
     weights = np.zeros((2, len(covers)))
+    of_case, plus_one, minus_one = gains
+    filled = np.empty(len(among), np.uint64)
+    count = 0
+    for index in range(len(among)):
+        filled[count] = index
+        count += among[index] != 0
     for cover in range(len(covers)):
-        attacks, benign = 0.0, 0.0
-        for index in range(len(among)):
-            word = covers[cover, index] & among[index]
+        attacks, benign, plus, minus = 0.0, 0.0, 0, 0
+        for place in range(count):
+            at = filled[place]
+            word = covers[cover, at] & among[at]
+            plus += bit_count(word & plus_one[at])
+            minus += bit_count(word & minus_one[at])
+            word &= ~(plus_one[at] | minus_one[at])
             while word:
-                gain = gains[index * 64 + lowest_bit(word)]
+                gain = of_case[np.int64(at) * 64 + lowest_bit(word)]
                 attacks += max(gain, 0.0)
                 benign -= min(gain, 0.0)
                 word &= word - ONE
-        weights[0, cover], weights[1, cover] = attacks, benign
+        weights[0, cover], weights[1, cover] = attacks + plus, benign + minus
     return weights

@@ -3,9 +3,14 @@
 import numpy as np
 
 from rulegen.mining.candidates import Test, passes
+from rulegen.mining.selection.bitsets import pack_bits
 from rulegen.mining.training import TrainingSet
 
 Tests = tuple[Test, ...]
+
+
+def pack_padded(mask: np.ndarray) -> np.ndarray:
+    return pack_bits(np.append(mask, np.zeros(-len(mask) % 64, bool)))
 
 
 class Tally:
@@ -18,17 +23,24 @@ class Tally:
         self.benign_weights = self.weights - self.attack_weights
         self.class_totals = self.by_class(np.ones(len(first), dtype=bool))
         self._rows_are_cases = np.array_equal(self.case_of_row, np.arange(len(training.cases)))
+        self._every_row = pack_padded(np.ones(len(training.cases), bool))
         self._passing: dict[Test, np.ndarray] = {}
 
     def rows(self, tests: Tests) -> np.ndarray:
         """Which rows pass all the tests."""
-        size = len(self.case_of_row)
-        packed = np.full(-(-size // 8), 255, dtype=np.uint8)
+        words = self._packed_rows(tests)
+        return np.unpackbits(words.view(np.uint8), count=len(self.case_of_row), bitorder="little").view(bool)
+
+    def packed_cases(self, tests: Tests) -> np.ndarray:
+        return self._packed_rows(tests) if self._rows_are_cases else pack_padded(self.cases(tests))
+
+    def _packed_rows(self, tests: Tests) -> np.ndarray:
+        words = self._every_row.copy()
         for test in tests:
             if test not in self._passing:
-                self._passing[test] = np.packbits(passes(test, self.training.values))
-            packed &= self._passing[test]
-        return np.unpackbits(packed, count=size).view(bool)
+                self._passing[test] = pack_padded(passes(test, self.training.values))
+            words &= self._passing[test]
+        return words
 
     def cases(self, tests: Tests) -> np.ndarray:
         """Which cases the rule hits."""
@@ -45,7 +57,8 @@ class Tally:
         return hit
 
     def by_class(self, hit: np.ndarray) -> np.ndarray:
-        return np.bincount(self.classes[hit], self.weights[hit], len(self.training.class_names))
+        cases = np.flatnonzero(hit)
+        return np.bincount(self.classes[cases], self.weights[cases], len(self.training.class_names))
 
     def blocks(self, count: int) -> np.ndarray:
         """Each class cut into this many runs of neighbouring cases, or into single cases if it has fewer."""
