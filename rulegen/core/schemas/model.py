@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from rulegen.core.conditions import Value
@@ -15,6 +15,7 @@ from rulegen.core.features import level_key
 Role = Literal["measure", "code", "flag", "identifier", "time", "label", "collector", "cased_text", "text"]
 
 
+@lru_cache(maxsize=1 << 14)
 def name_key(name: str) -> str:
     """What the spellings of one name share: `Flow Bytes/s`, `Flow_Bytes_s` and `flow_bytes_s`."""
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
