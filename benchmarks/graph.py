@@ -19,7 +19,8 @@ import numpy as np
 from benchmarks.pull import measured
 from rulegen.hunt.graph.build import build_graph
 from rulegen.hunt.graph.graph import Account, Edges, Events, Nodes, ProvenanceGraph
-from rulegen.hunt.graph.reduce import merge_edges, points_of_interest, trace_back, trace_forward
+from rulegen.hunt.graph.points import points_of_interest
+from rulegen.hunt.graph.reduce import merge_edges, trace_back, trace_forward
 from rulegen.hunt.graph.store import save_graph
 from rulegen.hunt.graph.texts import Interner, Texts
 from tests.public_data import DATA

@@ -13,7 +13,6 @@ from pathlib import Path
 from benchmarks.graph import CAPTURES, large_graph
 from benchmarks.pull import measured
 from rulegen.hunt.graph.build import build_graph
-from rulegen.hunt.graph.reduce import reduce_graph
 from rulegen.hunt.graph.store import save_graph
 from rulegen.hunt.hunt import hunt
 from rulegen.hunt.matching.matchers import load_matcher
@@ -85,40 +84,44 @@ def darpa(_: argparse.Namespace) -> None:
             )
 
 
-def timed(label: str, repeats: int, *arguments: object) -> None:
-    runs = [measured("-m", "rulegen", "hunt", *arguments, "--json") for _ in range(repeats)]
+def timed(labels: tuple[object, ...], repeats: int, *arguments: object) -> None:
+    runs = [measured("-m", "rulegen", *arguments, "--json") for _ in range(repeats)]
     wall, cpu, peak = (min(figures) for figures in zip(*runs, strict=True))
-    row(label, f"{wall:.2f}", f"{cpu:.2f}", f"{peak:,.0f}")
+    row(*labels, f"{wall:.2f}", f"{cpu:.2f}", f"{peak:,.0f}")
 
 
 def campaign(arguments: argparse.Namespace) -> None:
     header("lsass-dump, from the zip", "Seconds", "CPU seconds", "Peak MB")
     for path in sorted(CAPTURES.glob("campaigns/*.zip")):
-        timed(path.stem, arguments.repeats, "lsass-dump", path)
+        timed((path.stem,), arguments.repeats, "hunt", "lsass-dump", path)
 
 
 def large(arguments: argparse.Namespace) -> None:
+    """Two reductions are told apart: the paper's, made beforehand, and a hunt's own narrowing of each candidate."""
     with tempfile.TemporaryDirectory() as folder:
-        whole, merged, cut = (
+        whole, reduced, cut = (
             arguments.graph or Path(folder, "a.graph"),
             Path(folder, "b.graph"),
             Path(folder, "cut.yml"),
         )
         if not whole.exists():
             save_graph(large_graph(), whole)
-        save_graph(reduce_graph(build_graph(whole)), merged)
         incident = next(CAPTURES.glob("campaigns/*comsvcs*"))
         cut.write_text(cut_query(incident, ["winx64_payload.exe"]).yaml)
-        edges = [f"{len(build_graph(path).edges):,} edges" for path in (whole, merged)]
-        header("Hunt", "Seconds", "CPU seconds", "Peak MB")
-        timed(f"lsass-dump, {edges[0]}", arguments.repeats, "lsass-dump", whole)
-        timed(f"lsass-dump, {edges[0]}, --no-reduce", arguments.repeats, "lsass-dump", whole, "--no-reduce")
-        timed(f"lsass-dump, merged to {edges[1]}", arguments.repeats, "lsass-dump", merged)
-        timed(f"lsass-dump, {edges[0]}, baseline", arguments.repeats, "lsass-dump", whole, "--matcher", "poirot")
-        timed(f"all built-in queries, {edges[0]}", 1, "all", whole)
-        timed(f"a query cut from a campaign, {edges[0]}", 1, cut, whole)
-        timed("that query, in the campaign's zip", 1, cut, incident)
-        timed("that query, in the campaign's zip, --no-reduce", 1, cut, incident, "--no-reduce")
+        header("Query", "Run", "Edges", "Matches", "Seconds", "CPU seconds", "Peak MB")
+
+        def hunted(query: object, run: str, graph: Path, *flags: str) -> None:
+            found = hunt(str(query), graph, reduce=not flags).matches
+            labels = (Path(str(query)).stem, run, f"{len(build_graph(graph).edges):,}", len(found))
+            timed(labels, arguments.repeats, "hunt", query, graph, *flags)
+
+        for query, point in (("lsass-dump", "lsass.exe"), (cut, "winx64_payload.exe")):
+            hunted(query, "without the paper's reduction", whole)
+            labels = (Path(query).stem, f"the paper's reduction, around {point}", "", "")
+            timed(labels, 1, "graph", whole, "--around", point, "--out", reduced)
+            hunted(query, "after the paper's reduction", reduced)
+        hunted("lsass-dump", "with neither reduction (--no-reduce)", whole, "--no-reduce")
+        hunted("all", "without the paper's reduction", whole)
 
 
 def main() -> None:

@@ -7,11 +7,12 @@ import numpy as np
 
 from rulegen.hunt.candidates import Candidate
 from rulegen.hunt.facts import Facts, among
+from rulegen.hunt.graph.vocabulary import Kind
 from rulegen.hunt.likeness import Likeness
 from rulegen.hunt.matching.matchers import Matcher
 from rulegen.hunt.matching.pair import EXCLUDED, Alignment, Pair, Step
 from rulegen.hunt.order import in_order
-from rulegen.hunt.queries.query import FIRMNESS
+from rulegen.hunt.queries.query import FIRMNESS, joined_parts
 from rulegen.hunt.relays import IS_RELAY
 
 
@@ -62,7 +63,7 @@ class Aligner:
             for (step, _), path in zip(query.ways, alignment.paths, strict=True):
                 if path and (step not in paths or len(path) < len(paths[step])):
                     paths[step] = tuple(edges[list(path)].tolist())
-            if not self._strike_out_of_order(pair, edges, paths):
+            if not (self._strike_out_of_order(pair, edges, paths) or self._strike_islands(pair, alignment)):
                 break
         players = tuple(None if node is None else int(nodes[node]) for node in alignment.nodes)
         if not paths or self._required - paths.keys():
@@ -120,6 +121,27 @@ class Aligner:
                 return True
         return False
 
+    def _strike_islands(self, pair: Pair, alignment: Alignment) -> bool:
+        """A part that no found step joins to the actor counts only by its names: any busy host has its shape."""
+        if alignment.score < self._matcher.threshold:
+            return False
+        roles = {node: role for role, node in enumerate(alignment.nodes) if node is not None}
+        paths = {row: list(path) for row, path in enumerate(alignment.paths) if path}
+        parts = joined_parts(set(pair.edges[path].ravel().tolist()) for path in paths.values())
+        main = max(parts, key=lambda part: (alignment.nodes[self._query.actor] in part, len(part)), default=set())
+        struck = False
+        for part in parts:
+            named = [
+                node for node in part & roles.keys() if pair.query_named[roles[node]] and pair.candidate_named[node]
+            ]
+            same = [roles[node] for node in named if pair.similarity[roles[node], node] >= 1]
+            telling = any(self._query.nodes[role].kind != Kind.PROCESS for role in same) or 2 * len(same) > len(named)
+            if part is not main and not telling:
+                rows = [row for row, path in paths.items() if pair.edges[path[0], 0] in part]
+                pair.fits[rows] &= np.isin(pair.edges[:, 0], list(_led_by(pair, main) - part))
+                struck = True
+        return struck
+
     def _rows(self, step: int) -> list[int]:
         return [number for number, (owner, _) in enumerate(self._query.ways) if owner == step]
 
@@ -131,3 +153,12 @@ class Aligner:
         if not (step in self._required and columns.actor[edge] == players[self._query.actor]):
             same &= columns.target[alike] == columns.target[edge]
         return tuple(sorted(set(alike[same].tolist())))
+
+
+def _led_by(pair: Pair, nodes: set[int]) -> set[int]:
+    """These nodes, and the processes that they started or injected into, at any remove."""
+    found = set(nodes)
+    for actor, target in pair.edges[pair.relays].tolist():  # in time order, so a parent comes before its child
+        if actor in found:
+            found.add(target)
+    return found

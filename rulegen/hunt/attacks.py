@@ -35,7 +35,8 @@ def distinct_attacks(graph: ProvenanceGraph, query: Query, alignments: list[Foun
         firm = sum(query.steps[step].weight for step in found.steps if query.steps[step].need != "optional")
         detours = sum(len(taken.path) - 1 for taken in found.steps.values())
         if all(step.need != "expected" for step in query.steps):  # facts decided, so scores differ only by chance
-            return -detours, sum(query.steps[step].weight for step in found.steps), found.score, 0
+            latest = max(taken.path[-1] for taken in found.steps.values())  # a child does what its launcher prepared
+            return -detours, sum(query.steps[step].weight for step in found.steps), found.score, latest
         return round(found.score, 3), firm, -detours, len(found.steps)
 
     attacks: list[tuple[_Outline, Attack]] = []

@@ -1,12 +1,13 @@
 """Cutting a small candidate graph around an anchor, by following the query's steps outwards from it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from rulegen.hunt.anchors import Anchor, Lead
 from rulegen.hunt.facts import Facts, among
+from rulegen.hunt.graph.graph import ProvenanceGraph
 from rulegen.hunt.likeness import Likeness
 from rulegen.hunt.order import in_order
 from rulegen.hunt.queries.query import FIRMNESS
@@ -34,6 +35,7 @@ class Cutter:
         kinds = Counter(node.kind for node in query.nodes)
         self._room = [SPARE_NEIGHBOURS + kinds[node.kind] for node in query.nodes]
         self._firmest_first = sorted(range(len(query.ways)), key=lambda number: -self._firmness(query.ways[number][0]))
+        self._by_host = [_by_host(facts.graph, nodes) for nodes in likeness.namesakes]
         self._promising: list[list[np.ndarray]] = [[] for _ in query.nodes]
         for lead in leads:
             way = query.ways[lead.way][1]
@@ -65,10 +67,9 @@ class Cutter:
     def _next_role(self, players: dict[int, list[int]], settled: set[int], anchor: Anchor) -> int | None:
         """Where a missing step cuts the query in two, go on from a rare name in the other part."""
         waiting = [role for role in players if role not in settled]
-        hosts = self._graph.nodes.host
+        host = int(self._graph.nodes.host[anchor.node])
         for role in waiting[:1] or [role for role in range(len(self._query.nodes)) if role not in settled]:
-            nodes = self._likeness.namesakes[role]
-            near = nodes[hosts[nodes] == hosts[anchor.node]].tolist()
+            near = self._by_host[role].get(host, [])
             if 0 < len(near) <= self._room[role] and set(near).isdisjoint(players.get(role, ())):
                 players[role] = [*players.get(role, ()), *near]
             if role in players:
@@ -150,6 +151,13 @@ class Cutter:
 
     def _firmness(self, step: int) -> int:
         return FIRMNESS[self._query.steps[step].need]
+
+
+def _by_host(graph: ProvenanceGraph, nodes: np.ndarray) -> dict[int, list[int]]:
+    found = defaultdict(list)
+    for node, host in zip(nodes.tolist(), graph.nodes.host[nodes].tolist(), strict=True):
+        found[host].append(node)
+    return found
 
 
 def _first_few(rows: np.ndarray, ends: np.ndarray, actors: np.ndarray) -> np.ndarray:

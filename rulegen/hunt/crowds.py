@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.hunt.graph.graph import ProvenanceGraph
+from rulegen.hunt.graph.runs import numbered
 from rulegen.hunt.graph.texts import offsets_of, spans
 from rulegen.hunt.graph.vocabulary import Action
 from rulegen.hunt.queries.query import Others
@@ -27,7 +28,7 @@ def crowd_fits(graph: ProvenanceGraph, edges: np.ndarray, others: Others) -> np.
     alike = alike[np.isin(columns.action[alike], columns.action[edges])]
     alike = np.sort(alike[np.isin(columns.mask[alike], columns.mask[edges])])
     manner = np.where(np.isin(columns.action[alike], _DETAIL_IS_MANNER), columns.detail[alike], 0)
-    groups = _numbered(columns.actor[alike], columns.action[alike], columns.mask[alike], manner)
+    groups = numbered(columns.actor[alike], columns.action[alike], columns.mask[alike], manner)
     owner = np.repeat(np.arange(len(alike)), columns.count[alike])
     times = np.nan_to_num(graph.events.time[spans(graph.event_offsets, alike)])
     events = _Events(groups[owner], columns.target[alike][owner], times)
@@ -39,14 +40,6 @@ def crowd_fits(graph: ProvenanceGraph, edges: np.ndarray, others: Others) -> np.
             walks_on = _targets_around(events, 0, others.then) - 1 > others.at_most
             fits &= ~walks_on | _comes_back(events, others.within, others.then)
     return np.logical_or.reduceat(fits, offsets_of(columns.count[alike])[:-1])[np.searchsorted(alike, edges)]
-
-
-def _numbered(*keys: np.ndarray) -> np.ndarray:
-    """One number for each distinct row of the keys."""
-    order = np.lexsort(keys)
-    numbers = np.zeros(len(order), np.int64)
-    numbers[order[1:]] = np.cumsum(np.any([np.diff(key[order]) != 0 for key in keys], axis=0))
-    return numbers
 
 
 def _cut_off(
@@ -66,7 +59,7 @@ def _cut_off(
 
 def _comes_back(events: _Events, after: float, until: float) -> np.ndarray:
     """Whether the group returns to the event's target in that span."""
-    visits = _numbered(events.groups, events.targets)
+    visits = numbered(events.groups, events.targets)
     earliest = events.times.min()
     line = visits * (np.ptp(events.times) + 2 * until) + (events.times - earliest)  # each pair has its own stretch
     ordered = np.sort(line)

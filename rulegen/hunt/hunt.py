@@ -12,7 +12,6 @@ import numpy as np
 
 from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
-from rulegen.core.wording import listed
 from rulegen.hunt.aligning import Aligner
 from rulegen.hunt.anchors import find_anchors, find_leads
 from rulegen.hunt.attacks import distinct_attacks
@@ -22,10 +21,12 @@ from rulegen.hunt.evidence import evidence_of
 from rulegen.hunt.facts import Facts
 from rulegen.hunt.graph.build import build_graph
 from rulegen.hunt.graph.graph import ProvenanceGraph
+from rulegen.hunt.graph.points import all_of, indicated
+from rulegen.hunt.indicators import with_hints
 from rulegen.hunt.likeness import Likeness
 from rulegen.hunt.matching.matchers import Matcher, load_matcher
-from rulegen.hunt.names import indicated
-from rulegen.hunt.queries.load import load_queries
+from rulegen.hunt.notes import indicator_notes, shortcut_notes, unfit_notes
+from rulegen.hunt.queries.load import built_in_files, load_queries
 from rulegen.hunt.queries.query import Query
 from rulegen.hunt.results import HuntResult, Match, Search
 
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from rulegen.data.read import Data
 
 NEAR_MISSES = 3
-_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,11 @@ def hunt(
     """`query` is a file, a built-in name or `all`.
 
     An indicator is text from a report, such as an address or a file's name; `NODE=TEXT` makes it that node's hint.
-    Without `reduce`, candidates keep every neighbour and every repeated event.
+    Without `reduce`, candidates keep every neighbour and every repeated event. The paper's reduction of a whole graph
+    is another matter: see `reduce_graph`.
     """
     queries = [query] if isinstance(query, Query) else load_queries(query)
-    queries, texts = _with_hints(queries, [indicators] if isinstance(indicators, str) else indicators)
+    queries, texts = with_hints(queries, [indicators] if isinstance(indicators, str) else indicators)
     chosen = matcher if isinstance(matcher, Matcher) else load_matcher(matcher)
     if threshold is not None:
         if not 0 <= threshold <= 1:
@@ -72,7 +73,7 @@ def hunt(
     holders = indicated(graph, texts)
     outcomes = [_hunt_one(graph, one, chosen, holders, reduce, progress) for one in queries]
     matches = sorted((match for one in outcomes for match in one.matches), key=_rank)
-    notes = [*graph.account.notes, *_indicator_notes(holders, matches)]
+    notes = [*graph.account.notes, *indicator_notes(holders, matches)]
     for one in outcomes:
         notes += [f"{one.search.query}: {note}" if len(queries) > 1 else note for note in one.notes]
     return HuntResult(
@@ -102,7 +103,7 @@ def _hunt_one(
     leads = find_leads(facts, likeness.namesakes, holders)
     anchors = find_anchors(facts, leads.followed, likeness.namesakes)
     cutter = Cutter(facts, likeness, leads.known, reduce=reduce)
-    aligner = Aligner(facts, likeness, matcher, np.unique(np.concatenate([np.zeros(0, np.int64), *holders.values()])))
+    aligner = Aligner(facts, likeness, matcher, all_of(holders))
     alignments, narrowed = [], 0
     explained: set[tuple[int, int | None]] = set()  # side parts in a match, which would only lead to it again
     for done, anchor in enumerate(anchors, 1):
@@ -124,51 +125,12 @@ def _hunt_one(
     matches, near_misses = (
         [evidence_of(graph, query, attack, likeness, holders) for attack in some] for some in (attacks, nearest)
     )
-    if leads.too_common:
-        notes.append(
-            f"Too common to start from: {_some(leads.too_common)}. An attack with none of the query's rarer names is "
-            "missed. Every process is tried that touches an --indicator, or takes a step with `need: required`."
-        )
-    if narrowed:
-        notes.append(
-            f"Of the candidates that did not match, {narrowed:,} had too many neighbours to align, and kept the "
-            "likeliest. `--no-reduce` keeps them all."
-        )
+    notes += shortcut_notes(leads.too_common, narrowed)
+    if not alignments and query.name not in built_in_files():
+        notes += unfit_notes(facts)
     search = Search(query.name, query.title, query.description, list(query.attack), len(anchors), len(matches))
     return _Outcome(search, matches, near_misses, notes)
 
 
 def _rank(match: Match) -> tuple[int, float, str]:
     return -len(match.indicators), -match.score, match.time or ""
-
-
-def _with_hints(queries: list[Query], indicators: Sequence[str]) -> tuple[list[Query], list[str]]:
-    """The queries with the hints that indicators give their nodes, and every indicator's text."""
-    keys = {node.key for query in queries for node in query.nodes}
-    hints: dict[str, tuple[str, ...]] = {}
-    texts = []
-    for indicator in indicators:
-        key, equals, text = indicator.partition("=")
-        text = (text if equals and key in keys else indicator).strip()
-        if equals and key in keys:
-            hints[key] = (*hints.get(key, ()), text)
-        texts.append(text)
-    hinted = [
-        replace(query, nodes=tuple(replace(node, like=hints.get(node.key, node.like)) for node in query.nodes))
-        for query in queries
-    ]
-    return hinted, texts
-
-
-def _indicator_notes(holders: dict[str, np.ndarray], matches: list[Match]) -> list[str]:
-    touched = {text for match in matches for text in match.indicators}
-    absent = [text for text, nodes in holders.items() if not len(nodes)]
-    apart = [text for text, nodes in holders.items() if len(nodes) and text not in touched]
-    notes = [f"Not in the log: {_some(absent)}."] if absent else []
-    return notes + (
-        [f"In the log, but in no match: {_some(apart)}. `--cut` shows what happened there."] if apart else []
-    )
-
-
-def _some(names: list[str]) -> str:
-    return listed(names if len(names) <= _LISTED else [*names[:_LISTED], f"{len(names) - _LISTED:,} more"], "and")

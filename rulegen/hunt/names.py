@@ -2,11 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 
 import numpy as np
 
-from rulegen.core.errors import BadInput
 from rulegen.hunt.graph.graph import ProvenanceGraph
 from rulegen.hunt.graph.vocabulary import Kind
 from rulegen.hunt.queries.query import Query
@@ -45,18 +43,3 @@ def namesakes(graph: ProvenanceGraph, query: Query) -> list[np.ndarray]:
 
 def _key(name: str, kind: Kind) -> str:
     return without_port(name.lower()) if kind == Kind.SOCKET else short_name(name).lower().removesuffix(".exe")
-
-
-def indicated(graph: ProvenanceGraph, indicators: Iterable[str]) -> dict[str, np.ndarray]:
-    """For each indicator, the nodes whose name or command line holds it. 10.0.0.1 is not in 10.0.0.12."""
-    found = {}
-    for indicator in indicators:
-        text = indicator.replace("[.]", ".")  # as reports write addresses, so that nobody follows them
-        if not text.strip():
-            raise BadInput("An indicator is empty. Give a name, an address or a part of a command line.")
-        holders = graph.texts.containing(text)
-        if re.fullmatch(r"\d+(\.\d+){3}", text):
-            whole = re.compile(rf"(?<![\d.]){re.escape(text)}(?!\d)")
-            holders[holders] = [bool(whole.search(one)) for one in graph.texts.take(np.flatnonzero(holders))]
-        found[indicator] = np.flatnonzero(holders[graph.nodes.name] | holders[graph.nodes.command_line])
-    return found

@@ -1,5 +1,6 @@
 """A hunt's result for the terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from rulegen.core.printable import printable
@@ -9,7 +10,7 @@ from rulegen.hunt.queries.query import Query
 from rulegen.hunt.results import Evidence, HuntResult, Match, Process
 from rulegen.report.figures import count, counted
 
-_EVENTS_SHOWN = 12
+_EVENTS_SHOWN = 30
 _WIDTH = 150
 
 
@@ -74,9 +75,15 @@ def _details(match: Match) -> Iterator[str]:
         "Touches": ", ".join(match.indicators),
         "Log": only_file(match),
     }
-    yield from (f"   {label:8} {shortened(text, _WIDTH)}" for label, text in facts.items() if text)
-    for event in match.events[:_EVENTS_SHOWN]:
+    for label, text in facts.items():
+        lines = textwrap.wrap(text, _WIDTH) if label in ("Found", "Missing") else [shortened(text, _WIDTH)]
+        yield from (f"   {'' if number else label:8} {line}" for number, line in enumerate(lines) if line)
+    firsts: dict[tuple[object, ...], Evidence] = {}  # so that repeats of one step do not crowd out the others
+    for event in match.events:
+        firsts.setdefault((event.process, event.pid, event.action, event.target, event.mask), event)
+    shown = list(firsts.values())[:_EVENTS_SHOWN]
+    for event in shown:
         deed = " ".join(filter(None, (short_name(event.process), event.action, event.target, event.mask)))
         yield f"   {event.time or 'no time'}  {shortened(deed, _WIDTH)}  [{event.code}, {event_place(event, match)}]"
-    if more := len(match.events[_EVENTS_SHOWN:]) + match.more_events:
+    if more := len(match.events) - len(shown) + match.more_events:
         yield f"   and {counted(more, 'more event')}"

@@ -13,8 +13,10 @@ import numpy as np
 
 from rulegen.core.errors import BadInput
 from rulegen.hunt.graph.graph import Edges, Index, ProvenanceGraph
+from rulegen.hunt.graph.points import points_of_interest
+from rulegen.hunt.graph.runs import numbered, runs_of
 from rulegen.hunt.graph.texts import spans
-from rulegen.hunt.graph.vocabulary import Kind, flows_to_actor, flows_to_target
+from rulegen.hunt.graph.vocabulary import Action, Kind, flows_to_actor, flows_to_target
 
 MERGE_SECONDS = 10.0
 _EDGES_AT_ONCE = 1 << 18
@@ -32,19 +34,18 @@ def reduce_graph(
                 "Check the spelling, or give a shorter part of it."
             )
         traces = [trace_back(graph, points), *([trace_forward(graph, points)] if forward else [])]
-        graph = graph.subgraph(points, np.concatenate(traces))
+        graph = graph.subgraph(points, _with_listings(graph, np.concatenate(traces)))
     return merge_edges(merge_nodes(graph), gap)
 
 
-def points_of_interest(graph: ProvenanceGraph, indicators: Sequence[str]) -> np.ndarray:
-    """The nodes whose name, original name, command line or id holds one of these, in any letter case."""
-    holds, nodes = np.zeros(len(graph.texts), bool), graph.nodes
-    for indicator in indicators:
-        if not indicator.strip():
-            raise BadInput("A point of interest is empty, and would match every node. Give part of a name.")
-        holds |= graph.texts.containing(indicator)
-    columns = (nodes.name, nodes.original_name, nodes.command_line, nodes.source_id)
-    return np.flatnonzero(np.logical_or.reduce([holds[column] for column in columns]))
+def _with_listings(graph: ProvenanceGraph, edges: np.ndarray) -> np.ndarray:
+    """Also the other processes that the same code opened. Without them, a listing would seem to single one out."""
+    columns = graph.edges
+    kept = edges[columns.action[edges] == Action.ACCESS]
+    others = graph.out_edges(np.unique(columns.actor[kept]))
+    both = np.concatenate([kept, others[columns.action[others] == Action.ACCESS]])
+    manner = numbered(columns.actor[both], _paired(columns.detail[both], columns.mask[both]))
+    return np.concatenate([edges, both[np.isin(manner, manner[: len(kept)])]])
 
 
 def trace_back(graph: ProvenanceGraph, nodes: np.ndarray) -> np.ndarray:
@@ -88,7 +89,7 @@ def merge_nodes(graph: ProvenanceGraph) -> ProvenanceGraph:
     """
     nodes = graph.nodes
     things = np.flatnonzero((nodes.kind != Kind.PROCESS) & (nodes.name != 0))
-    order, leads = _runs(nodes.kind[things], _paired(nodes.host[things], nodes.name[things]))
+    order, leads = runs_of(nodes.kind[things], _paired(nodes.host[things], nodes.name[things]))
     if leads.all():
         return graph
     stands_for = np.arange(len(nodes))
@@ -122,21 +123,13 @@ def merge_edges(graph: ProvenanceGraph, gap: float = MERGE_SECONDS) -> Provenanc
 
 def _repeats(edges: Edges, gap: float) -> tuple[np.ndarray, np.ndarray]:
     """The edges with repeats side by side, and which of them begin a burst."""
-    order, leads = _runs(_paired(edges.actor, edges.target), edges.action, _paired(edges.detail, edges.mask))
+    order, leads = runs_of(_paired(edges.actor, edges.target), edges.action, _paired(edges.detail, edges.mask))
     first, last = edges.first[order], edges.last[order]
     if (last > first).any():  # the latest end so far among the same repeats, by ranks so that it stays exact
         moments, ranks = np.unique(last, return_inverse=True)
         floor = np.cumsum(leads) * len(moments)
         last = moments[np.maximum.accumulate(floor + ranks) - floor]
     leads[1:] |= (first[1:] - last[:-1] > gap) | (np.isnan(first[1:]) != np.isnan(first[:-1]))
-    return order, leads
-
-
-def _runs(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A stable order that brings equal keys together, and where in it each run begins."""
-    order = np.lexsort(keys[::-1])
-    leads = np.ones(len(order), bool)
-    leads[1:] = np.logical_or.reduce([np.diff(key[order]) != 0 for key in keys])
     return order, leads
 
 

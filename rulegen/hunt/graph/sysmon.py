@@ -8,6 +8,8 @@ from rulegen.hunt.graph.windows import Incomplete, WindowsEvent
 
 Reader = Callable[[WindowsEvent], object]
 
+ANONYMOUS_PIPE = "Anonymous Pipe"
+
 
 def recognises(code: int, fields: Fields) -> bool:
     """Other logs use the same small event ids."""
@@ -57,7 +59,7 @@ def _registry_key(event: WindowsEvent) -> None:
 def _pipe(action: Action) -> Reader:
     def read(event: WindowsEvent) -> None:
         name = event.needed("pipe")
-        if "Anonymous Pipe" in name:  # one node for them all would join processes that never met
+        if ANONYMOUS_PIPE in name:  # one node for them all would join processes that never met
             name += f" of {event.text('pid')}"
         event.acts(action, Kind.PIPE, name)
 

@@ -15,10 +15,12 @@ from rulegen.core.progress import Progress, silent
 from rulegen.core.wording import listed
 from rulegen.hunt.graph.build import build_graph
 from rulegen.hunt.graph.graph import ProvenanceGraph
+from rulegen.hunt.graph.points import all_of, indicated
 from rulegen.hunt.graph.vocabulary import Action, Kind
-from rulegen.hunt.names import indicated, short_name, without_port
+from rulegen.hunt.names import short_name, without_port
 from rulegen.hunt.queries.query import Query
-from rulegen.hunt.queries.story import story_of
+from rulegen.hunt.queries.rights import RIGHTS
+from rulegen.hunt.queries.story import ALONE, START_UP_SECONDS, TELLING_RIGHTS, singles_out, story_of
 from rulegen.hunt.queries.yaml_query import read_yaml_query
 from rulegen.rules.plain_yaml import yaml_text
 
@@ -48,7 +50,7 @@ def cut_query(
     holders = indicated(graph, [indicators] if isinstance(indicators, str) else indicators)
     if absent := [text for text, nodes in holders.items() if not len(nodes)]:
         raise BadInput(f"No name or command line in the log holds {listed(absent, 'or')}. Give a shorter part of it.")
-    story = story_of(graph, np.unique(np.concatenate(list(holders.values()))))
+    story = story_of(graph, all_of(holders))
     if not story.edges:
         raise BadInput(f"The log shows nothing done by or to {listed(list(holders), 'or')}. Give another indicator.")
     text = yaml_text(_document(graph, story.actor, story.edges, list(holders)))
@@ -75,11 +77,20 @@ def _document(graph: ProvenanceGraph, actor: int, edges: list[int], indicators: 
         source, target, action = int(columns.actor[edge]), int(columns.target[edge]), Action(columns.action[edge])
         do = f"{keys[source]} {action.name.lower()} {keys[target]}"
         steps[do] = {"do": do}
-        if action == Action.ACCESS and columns.mask[edge]:
-            steps[do]["all_rights"] = hex(columns.mask[edge])
+        if action == Action.ACCESS:
+            steps[do] |= _aimed(graph, edge)
         if source in led_by:
             steps[do]["after"] = led_by[source]
         if action in (Action.START, Action.REMOTE_THREAD):
             led_by.setdefault(target, do)
     title = f"Like the incident around {listed(indicators, 'and')}"
     return {"title": title, "actor": keys[actor], "nodes": nodes, "steps": steps}
+
+
+def _aimed(graph: ProvenanceGraph, edge: int) -> dict[str, Any]:
+    """What set this handle apart. Another tool asks for other rights besides, so the whole mask would be too strict."""
+    rights = [name for name in TELLING_RIGHTS if graph.edges.mask[edge] & RIGHTS[name]]
+    if not rights or not singles_out(graph, np.array([edge]))[0]:
+        return {}
+    alone = {"at_most": ALONE.at_most, "within": f"{ALONE.within:g}s"}
+    return {"rights": rights, "others": alone, "not_at_start_up": f"{START_UP_SECONDS}s"}

@@ -3,6 +3,7 @@
 Tests are facts, which must hold. Hints (`like`) are what a report called things: another name only lowers the score.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -106,3 +107,11 @@ def busiest_process(nodes: tuple[QueryNode, ...], steps: tuple[QueryStep, ...]) 
     """The actor of a query that names none."""
     sources = [step.ways[0].source for step in steps if step.need != "optional"]
     return max((source for source in sources if nodes[source].kind == Kind.PROCESS), key=sources.count)
+
+
+def joined_parts(links: Iterable[set[int]]) -> list[set[int]]:
+    """The sets of nodes that the links hold together."""
+    parts: list[set[int]] = []
+    for link in links:
+        parts = [*(part for part in parts if not part & link), link.union(*(part for part in parts if part & link))]
+    return parts

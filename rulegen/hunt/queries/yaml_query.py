@@ -27,6 +27,7 @@ from rulegen.hunt.queries.query import (
     Rights,
     Way,
     busiest_process,
+    joined_parts,
 )
 from rulegen.hunt.queries.rights import RIGHTS
 
@@ -215,10 +216,8 @@ def _node_number(entry: Located, key: str, nodes: tuple[QueryNode, ...]) -> int:
 
 
 def _check_joined(nodes: tuple[QueryNode, ...], steps: tuple[QueryStep, ...], entries: Fields) -> None:
-    links = [{way.source, way.target} for step in steps for way in step.ways]
-    joined = set(links[0])
-    for _ in nodes:
-        joined.update(*(link for link in links if link & joined))
+    parts = joined_parts({way.source, way.target} for step in steps for way in step.ways)
+    joined = next(part for part in parts if steps[0].ways[0].source in part)
     for number, node in enumerate(nodes):
         if number not in joined:
             raise entries[node.key].fault(f"no chain of steps joins `{node.key}` to the first step. Add one.")

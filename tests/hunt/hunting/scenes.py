@@ -26,6 +26,13 @@ def lists(host, process, mask, trace):
         host.opens(process, other, mask, trace)
 
 
+def audits(host, code, process, mask):
+    """The Security log's word that a process opened LSASS."""
+    handle = {"ObjectType": "Process", "ObjectName": r"\Device\HarddiskVolume2\Windows\System32\lsass.exe"}
+    who = {"ProcessId": hex(process.pid), "ProcessName": process.image, "AccessMask": mask}
+    host.log(code, None, Channel="Security", **handle, **who)
+
+
 def written(folder, events):
     path = folder / "log.jsonl"
     path.write_text("".join(json.dumps(event) + "\n" for event in events))

@@ -14,7 +14,8 @@ from rulegen.hunt.graph.vocabulary import Action
 from rulegen.hunt.hunt import hunt
 from rulegen.hunt.queries.incident import cut_query
 from rulegen.hunt.queries.query import Others
-from tests.hunt.hunting.scenes import busy_host, hunted, pids, written
+from rulegen.report.hunt_text import hunt_text
+from tests.hunt.hunting.scenes import OWN, busy_host, hunted, lists, pids, written
 from tests.public_data import public
 
 REPORT = """
@@ -272,3 +273,49 @@ def test_a_darpa_query_finds_the_attack_nodes():
     truth = (cadets / "attack-nodes/node_Nginx_Backdoor_06.csv").read_text().lower()
     (match,) = result.matches
     assert match.actor.id.lower() in truth and np.mean([node.id.lower() in truth for node in match.nodes]) > 0.5
+
+
+def test_a_cut_query_keeps_what_set_a_handle_apart_and_drops_what_every_program_does(tmp_path):
+    def attack(host, mask):
+        tool = host.start(host.explorer, r"C:\Temp\tool.exe")
+        host.start(tool, SYSTEM32 + "conhost.exe")
+        host.log(17, tool, EventType="CreatePipe", PipeName="<Anonymous Pipe>")
+        host.opens(tool, host.lsass, mask, OWN)
+        return tool
+
+    known, other = busy_host(), busy_host("WS2", 7)
+    known.start(known.svchost, SYSTEM32 + "conhost.exe")
+    attack(known, 0x1410)
+    made = cut_query(written(tmp_path, known.events), ["tool.exe"])
+    assert [step.name for step in made.query.steps] == ["explorer start tool", "tool access lsass"]
+    lists(other, other.start(other.explorer, r"C:\Temp\tool.exe"), 0x1410, OWN)
+    tool = attack(other, 0x1010)
+    assert pids(hunted(made.yaml, other, tmp_path)) == [tool.pid]
+
+
+@pytest.mark.parametrize("matcher", ["sgmnet", "poirot"])
+def test_strangers_do_not_fill_in_for_a_missing_part(matcher, tmp_path):
+    host = busy_host()
+    shell = macro_attack(host)
+    stranger = host.start(host.svchost, r"C:\Windows\backup.exe")
+    host.start(stranger, SYSTEM32 + "conhost.exe")
+    nodes = "  helper: {type: process, like: helper.exe}\n  console: {type: process, like: conhost.exe}\nsteps:\n"
+    steps = "  inject: {do: shell remote_thread helper}\n  console: {do: helper start console, via: 0}\n"
+    match = hunted(REPORT.replace("steps:\n", nodes) + steps, host, tmp_path, matcher=matcher, threshold=0.2).matches[0]
+    assert match.actor.pid == shell.pid and match.missing_steps == ["inject", "console"]
+
+
+def test_a_pattern_that_fits_nothing_is_named(tmp_path):
+    query = "nodes: {a: process, b: {type: process, command: winword}}\nsteps: {runs: a start b}"
+    assert "Nothing in the log fits `b`" in hunted(query, busy_host(), tmp_path).notes[-1]
+    assert not hunted(query.replace("winword", "'*winword*'"), busy_host(), tmp_path).notes
+
+
+def test_repeats_do_not_push_later_steps_off_the_terminal(tmp_path):
+    host = busy_host()
+    dumper = host.start(host.explorer, r"C:\a.exe")
+    for _ in range(40):
+        host.opens(dumper, host.lsass, 0x1010, OWN)
+    host.writes(dumper, r"C:\out.bin")
+    text = hunt_text(hunted("lsass-dump", host, tmp_path), 5)
+    assert text.count("0x1010") == 1 and "out.bin" in text and "39 more events" in text

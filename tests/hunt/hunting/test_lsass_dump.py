@@ -12,7 +12,7 @@ from rulegen.hunt.graph.reduce import reduce_graph
 from rulegen.hunt.graph.simulated_host import SYSTEM32, call_trace
 from rulegen.hunt.hunt import hunt
 from rulegen.hunt.names import short_name
-from tests.hunt.hunting.scenes import DUMP_LIBRARY, OWN, UNBACKED, busy_host, hunted, lists, pids, written
+from tests.hunt.hunting.scenes import DUMP_LIBRARY, OWN, UNBACKED, audits, busy_host, hunted, lists, pids, written
 from tests.hunt.lsass_truth import DUMPERS
 from tests.public_data import public
 
@@ -134,9 +134,7 @@ def test_the_security_log_convicts_only_a_new_process(tmp_path):
     dumper, lister = (host.start(host.explorer, rf"C:\{name}.exe") for name in "ab")
     handles = [(4656, host.svchost, "0x1fffff"), (4656, lister, "0x1410"), (4663, lister, "0x10")]
     for code, process, mask in [*handles, (4656, dumper, "0x1fffff")]:
-        handle = {"ObjectType": "Process", "ObjectName": r"\Device\HarddiskVolume2\Windows\System32\lsass.exe"}
-        who = {"ProcessId": hex(process.pid), "ProcessName": process.image, "AccessMask": mask}
-        host.log(code, None, Channel="Security", **handle, **who)
+        audits(host, code, process, mask)
     assert pids(hunted("lsass-dump", host, tmp_path)) == [dumper.pid]
 
 

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from rulegen.hunt.graph.build import build_graph
+from rulegen.hunt.graph.reduce import reduce_graph
 from rulegen.hunt.graph.simulated_host import POWERSHELL, SYSTEM32, call_trace
-from tests.hunt.hunting.scenes import DUMP_LIBRARY, OWN, UNBACKED, busy_host, hunted, lists, pids
+from rulegen.hunt.hunt import hunt
+from tests.hunt.hunting.scenes import DUMP_LIBRARY, OWN, UNBACKED, audits, busy_host, hunted, lists, pids, written
 
 NATIVE_IMAGES = r"C:\Windows\assembly\NativeImages_v4.0.30319_64"
 DOT_NET = call_trace("KERNELBASE.dll") + rf"|{NATIVE_IMAGES}\System\0a1b\System.ni.dll+381e70|UNKNOWN(00007FFA1C2B3D4E)"
@@ -149,3 +152,21 @@ def test_where_only_lsass_is_logged_a_dump_ranks_above_a_listing(new, mask, trac
     host.opens(dumper, host.lsass, mask, trace)
     only_lsass(host)
     assert pids(hunted("lsass-dump", host, tmp_path, matcher=matcher))[0] == dumper.pid
+
+
+def test_a_listing_is_still_one_in_a_graph_reduced_around_lsass(tmp_path):
+    host = busy_host()
+    lists(host, host.explorer, 0x1410, OWN)
+    host.opens(host.svchost, host.lsass, 0x1010, OWN)
+    graph = build_graph(written(tmp_path, host.events))
+    reduced = reduce_graph(graph, ["lsass.exe"])
+    assert len(reduced.edges) < len(graph.edges) and pids(hunt("lsass-dump", reduced)) == [host.svchost.pid]
+
+
+def test_in_the_security_log_a_child_is_accused_before_its_launcher_and_an_old_scanner_not_at_all(tmp_path):
+    host = busy_host()
+    launcher = host.start(host.explorer, r"C:\a.exe")
+    child = host.start(launcher, r"C:\a64.exe")
+    for process, mask in ((host.svchost, "0x1010"), (launcher, "0x1fffff"), (child, "0x1fffff")):
+        audits(host, 4656, process, mask)
+    assert pids(hunted("lsass-dump", host, tmp_path)) == [child.pid]

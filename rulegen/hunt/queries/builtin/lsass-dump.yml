@@ -81,11 +81,12 @@ steps:
         detail: ''
 
       # The Security log audits handles to LSASS alone and has no call trace, so a listing and an agent look like a dump.
-      # There a process counts if it asks for nothing but to read, or is new and asks for every right.
+      # Only a new process counts there, which asks for nothing but to read, or for every right.
       - do: reader access lsass
         event: Security 4656
         rights: vm_read
         not_rights: query_information
+        source_younger_than: 1m
         not_at_start_up: 10m
       - do: reader access lsass
         event: Security 4656
