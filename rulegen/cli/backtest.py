@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -140,7 +139,7 @@ def command(
 
 def _write_junit(path: str | None, examples: list[ExampleResult], gates: list[GateResult]) -> None:
     if path:
+        from rulegen.core.whole_file import write_file
         from rulegen.report.junit import junit_xml
-        from rulegen.rules.file_swap import write_file
 
-        write_file(Path(path), junit_xml(examples, gates))
+        write_file(path, junit_xml(examples, gates))

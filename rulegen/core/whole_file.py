@@ -32,5 +32,11 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise unwritable(path, error) from error
 
 
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with whole_file(path) as file:
+        file.write(content)
+
+
 def unwritable(path: str | os.PathLike[str], error: OSError) -> BadInput:
     return BadInput(f"{path} cannot be written: {error.strerror or error}. Make room, or name another file.")

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from types import MappingProxyType
@@ -58,7 +58,7 @@ def choose_fields(
     left_out: dict[str, str] = {}
     notes: list[str] = []
     mapped_from: dict[str, str] = {}
-    for name in plain:
+    for name in in_fixed_order(plain, schema):
         outcome = ruled_out.get(name) or _feature(table, name, plain[name], cases, schema, target, name in forced)
         mapping = map_field(name, schema, target) if target and isinstance(outcome, Feature) else None
         if mapping and mapped_from.setdefault(mapping.field, name) != name:
@@ -83,6 +83,17 @@ def choose_fields(
     chosen = tuple(features.values())
     notes += separation_notes(chosen, table, cases)
     return FieldChoice(chosen, {plain[name]: name for name in features}, left_out, notes, texts)
+
+
+def in_fixed_order(names: Iterable[str], schema: Schema | None) -> list[str]:
+    """The schema's, then by name. A seeded search depends on it, and exports order their columns in their own ways."""
+    places = {info: place for place, info in enumerate(schema.fields if schema else ())}
+
+    def place(name: str) -> tuple[int, str]:
+        info = schema.field(name) if schema else None
+        return places.get(info, len(places)) if info else len(places), name_key(name)
+
+    return sorted(names, key=place)
 
 
 def _overrides(

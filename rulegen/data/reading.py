@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from rulegen.core.errors import BadInput
 from rulegen.core.names import plain_name
 from rulegen.data.options import ReadOptions
 
@@ -30,6 +31,7 @@ class Reading:
     # Fields that earlier batches showed to be numbers, which a reader may parse as such at once.
     numeric: dict[str, pa.DataType] = field(default_factory=dict)
     infinities: Counter[str] = field(default_factory=Counter)
+    garbled: dict[str, BadInput] | None = None  # where it is given, the caller refuses the fields that it uses
     header_spellings: dict[str, str] = field(default_factory=dict)
 
     def wants(self, name: str) -> bool:

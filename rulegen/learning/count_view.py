@@ -14,6 +14,7 @@ from rulegen.core.schemas import Schema, map_field
 from rulegen.core.table import Table
 from rulegen.core.windows import key_codes
 from rulegen.data.field_names import guess_field
+from rulegen.data.guard import in_fixed_order
 from rulegen.data.incidents import may_hold_entities
 from rulegen.learning.parts import Part, WindowPart
 from rulegen.learning.views import FieldView, Logic
@@ -79,7 +80,7 @@ class CountView:
 def countable_fields(table: Table, schema: Schema | None, target: Schema | None, barred: list[str]) -> dict[str, str]:
     """The fields whose distinct values are worth counting, by their names in rules."""
     meanings = {}
-    for name in table.columns:
+    for name in in_fixed_order(table.columns, schema):
         info = schema.field(name) if schema else None
         meaning = info.meaning if info else guess_field(name).meaning
         countable = meaning in _COUNTABLE or may_hold_entities(name, schema)

@@ -75,7 +75,8 @@ class _Preparation:
     ) -> None:
         self.settings, self.labels, self.options = settings, labels, options
         self.target = load_target(settings.target) if settings.target else None
-        self.events = read_events(data, options=options, progress=progress, may_spill=True)
+        self.garbled: dict[str, BadInput] = {}
+        self.events = self._read(data, progress)
         progress("Choosing fields", None)
         self.schema = recognise(self.events.table.columns)
         if standing:
@@ -108,6 +109,10 @@ class _Preparation:
         if sample.times is not None:
             sample = sample.take(np.argsort(sample.times, kind="stable"))
         fields, view = self._view(sample)
+        used = [*fields.source_names.values(), *self.focus.source_names.values(), *self.labels.barred]
+        used += [name for rule in (existing.rules.rules if existing else ()) for name in rule.fields]
+        for name in filter(self.garbled.__contains__, used):
+            raise self.garbled[name]
         if test is not None:
             _require_fields(held_out, fields, "--test")
             if lacking := self._usual_fields_lacking(held_out, fields):
@@ -136,6 +141,9 @@ class _Preparation:
             existing=existing,
             transactions=view.transactions(train) if isinstance(view, ItemView) and train.cases.ids is None else None,
         )
+
+    def _read(self, data: Data, progress: Progress = silent) -> Events:
+        return read_events(data, options=self.options, progress=progress, may_spill=True, garbled=self.garbled)
 
     def _sample(self, part: Part) -> Part:
         width = MAX_ITEMS // 2 if self.settings.item else len(self.plain)
@@ -223,7 +231,7 @@ class _Preparation:
         return whole.take(train), whole.take(test), parts.method
 
     def _given_split(self, whole: Part, test: Data) -> tuple[Part, Part, str]:
-        events = read_events(test, options=self.options, may_spill=True)
+        events = self._read(test)
         if events.fingerprint == self.events.fingerprint:
             raise BadInput(f"The --test data is the training data. {_UNSEEN}")
         self.notes += events.notes
@@ -286,7 +294,7 @@ class _Preparation:
         )
 
     def _background(self, data: Data, fields: FieldChoice) -> Part:
-        events = read_events(data, options=self.options, may_spill=True)
+        events = self._read(data)
         self.fingerprints.append(events.fingerprint)
         part = self._rows(self._events(events, has_labels=False))
         _require_fields(part, fields, "--background")

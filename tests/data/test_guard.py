@@ -27,6 +27,11 @@ def choose(table, **options):
     return choose_fields(table, Labeller("label").cases(table), recognise(table.columns), label="label", **options)
 
 
+def feature_of(name, values):
+    choice = beside_a_measure(name, values)
+    return next(feature for feature in choice.features if choice.source_names[feature.name] == name)
+
+
 def beside_a_measure(name, values, **options):
     return choose(table_of({"size": rng.random(N), name: values, "label": ATTACK}), **options)
 
@@ -88,13 +93,13 @@ def test_leaks_are_left_out(name, values, reason):
     ],
 )
 def test_real_features_are_kept(name, values, kind):
-    assert beside_a_measure(name, values).features[1].kind == kind
+    assert feature_of(name, values).kind == kind
 
 
 def test_levels_are_spelled_as_in_the_data():
-    assert beside_a_measure("x", np.where(COIN, "Yes", "No")).features[1].levels == ("No", "Yes")
-    assert repr(beside_a_measure("port", np.where(COIN, 80.0, 22.0)).features[1].levels) == "(22, 80)"
-    assert len(beside_a_measure("x", rng.choice(["tcp", "TCP", "udp"], N)).features[1].levels) == 2
+    assert feature_of("x", np.where(COIN, "Yes", "No")).levels == ("No", "Yes")
+    assert repr(feature_of("port", np.where(COIN, 80.0, 22.0)).levels) == "(22, 80)"
+    assert len(feature_of("x", rng.choice(["tcp", "TCP", "udp"], N)).levels) == 2
 
 
 def test_a_rare_class_keeps_its_port_among_many():

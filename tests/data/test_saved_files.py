@@ -5,6 +5,7 @@ import io
 import json
 from datetime import UTC, datetime
 
+import pandas as pd
 import pytest
 
 from rulegen.core.errors import BadInput
@@ -44,6 +45,8 @@ AS_SAVED = {
         above="Flows;;\r\n\r\n",
         delimiter=";",
     ).encode("utf-16"),
+    "windows-1252": lambda: saved("%Y-%m-%d %H:%M:%S", extra=lambda flow: {"user": "Jos\xe9"}).encode("cp1252"),
+    "columns by name": lambda: pd.DataFrame(FLOWS).sort_index(axis=1).to_csv(index=False).encode(),
 }
 
 
@@ -70,6 +73,13 @@ def test_windows_1252_values_are_never_garbled_unasked(tmp_path):
     with pytest.raises(BadInput, match=r"logins\.csv.*'user'.*--encoding cp1252"):
         read_events(path)
     assert read_events(path, options=ReadOptions(encoding="cp1252")).arrow["user"].to_pylist() == ["Jos\xe9"]
+
+
+def test_nothing_is_learned_on_garbled_values(tmp_path):
+    frame = pd.DataFrame(FLOWS).replace({"service": {"ssh": "acc\xe8s"}})
+    frame.to_csv(tmp_path / "flows.csv", index=False, encoding="cp1252")
+    with pytest.raises(BadInput, match=r"'service'.*--encoding cp1252"):
+        learn(tmp_path / "flows.csv", label="label")
 
 
 def test_the_batches_of_a_file_read_day_and_month_in_one_way(tmp_path):
