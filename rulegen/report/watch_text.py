@@ -10,7 +10,8 @@ _FEATURES_SHOWN = 3
 
 def _extent(alert: PacketAlert) -> str:
     frames = f"frames {alert.first_frame:,} to {alert.last_frame:,}"
-    return f"{counted(alert.packets, 'anomalous packet')}{' so far' if alert.ongoing else ''}, in {frames}"
+    noun = "anomalous packet" if alert.score > alert.threshold else "packet"
+    return f"{counted(alert.packets, noun)}{' so far' if alert.ongoing else ''}, in {frames}"
 
 
 def window(alert: PacketAlert) -> str:

@@ -26,7 +26,7 @@ class AlertSink:
 
         An alert's `time`, as ISO 8601 or epoch seconds, is the event's time in the SIEM. Without one, that is now.
         """
-        written = self._siem.write(self._index, map(self._timed, alerts))
+        written = self._siem.write(self._index, map(self._event, alerts))
         if written.failures:
             position, reason = next(iter(written.failures.items()))
             raise RejectedRequest(
@@ -36,11 +36,20 @@ class AlertSink:
             )
         return written.count
 
-    def _timed(self, alert: Mapping[str, Any]) -> dict[str, Any]:
+    def _event(self, alert: Mapping[str, Any]) -> dict[str, Any]:
         given, profile = alert.get("time"), self._siem.profile
         if isinstance(given, str):
             moment = datetime.fromisoformat(given)
             moment = moment.replace(tzinfo=moment.tzinfo or UTC)
         else:
             moment = datetime.fromtimestamp(time.time() if given is None else given, UTC)
-        return {**alert, profile.time_field: moment.timestamp() if profile.type == "splunk" else moment.isoformat()}
+        if profile.type == "splunk":
+            return {**alert, profile.time_field: moment.timestamp()}
+        features = {"features": list(map(_one_type, alert["features"]))} if "features" in alert else {}
+        return {**alert, **features, profile.time_field: moment.isoformat()}
+
+
+def _one_type(feature: Mapping[str, Any]) -> dict[str, Any]:
+    """Elastic gives a field one type, and refuses an alert that mixes them. `value_text` has what is no number."""
+    value = feature.get("value")
+    return {**feature, "value": float(value) if isinstance(value, int | float) else None}

@@ -22,6 +22,17 @@ def test_alerts_are_found_at_their_own_time(lab):
     assert [int(json.loads(line)["row"]) for line in lines] == [0]
 
 
+def test_elastic_gets_feature_values_of_one_type(lab):
+    index, values = lab.create(), [1, 2.5, "tcp", None]
+    alert = {"row": 0, "time": NOON, "features": [{"value": one, "value_text": str(one)} for one in values]}
+    assert AlertSink("lab", index).send([alert]) == 1
+    lab.wait_for(index, 1)
+    if lab.siem.profile.type != "splunk":
+        scope = scope_of(lab.siem.profile, index, NOON - 1, NOON + 1)
+        stored = b"".join(lab.siem.json_lines(scope, ["features.value"], lambda done: None))
+        assert b"2.5" in stored and b"tcp" not in stored
+
+
 def test_a_refused_alert_is_an_error(splunk):
     refusal = {"text": "Invalid data format", "code": 6, "invalid-event-number": 1}
     splunk.server.misbehave("/services/collector/event", Reply(400, refusal))
