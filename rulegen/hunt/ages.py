@@ -7,7 +7,7 @@ import numpy as np
 from rulegen.hunt.graph.graph import ProvenanceGraph
 
 _SYSMON_GUID = re.compile(r"[0-9a-f]{8}-([0-9a-f]{4})-([0-9a-f]{4})-[0-9a-f]{4}-[0-9a-f]{12}")
-_TOGETHER_SECONDS = 3.0  # processes that start this close belong to one start-up
+_TOGETHER_SECONDS = 1.0  # a GUID tells a start no closer
 _NEWBORN_SECONDS = 5.0
 
 
@@ -16,15 +16,16 @@ def actor_is_younger(graph: ProvenanceGraph, edges: np.ndarray, seconds: float) 
 
 
 def at_start_up(graph: ProvenanceGraph, edges: np.ndarray, seconds: float) -> np.ndarray:
-    """Whether the target was this new, and the actor came up with it or just before it.
+    """Whether the target was this new, and the actor came up just before it or with it.
 
-    In its first moments a process is opened by its parent and by Windows, whatever their age.
+    In its first moments a process is also opened by its parent and by Windows, however old they are.
     """
     columns = graph.edges
     actor, target = (_start_times(graph, end[edges]) for end in (columns.actor, columns.target))
-    age = np.abs(columns.last[edges] - target)
-    together = (actor >= target - seconds) & (actor <= target + _TOGETHER_SECONDS)
-    return age <= np.where(together, seconds, min(seconds, _NEWBORN_SECONDS))
+    now = columns.last[edges]
+    later = (actor > target + _TOGETHER_SECONDS) & (actor <= now)
+    together = np.abs(actor - target) <= seconds
+    return ~later & (np.abs(now - target) <= np.where(together, seconds, min(seconds, _NEWBORN_SECONDS)))
 
 
 def _start_times(graph: ProvenanceGraph, processes: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from rulegen.hunt.relays import chains
 SURE_LEADS = 3
 FEW_ANCHORS = 150
 FEW_SHARE = 0.004  # of the processes, where that is more
+MOST_ANCHORS = 450  # each takes some milliseconds
 _QUICK_EDGES = 200_000  # a step without a name is no lead if its action is commoner than this, and others exist
 
 
@@ -95,7 +96,7 @@ def _rarest_first(facts: Facts, named: list[Lead], given: Collection[str]) -> Le
     }
     quick = _QUICK_EDGES if named else max(_QUICK_EDGES, sorted(firm.values())[:SURE_LEADS][-1])
     plain = [Lead(number, facts.everywhere(number)) for number, size in firm.items() if size <= quick]
-    few = max(FEW_ANCHORS, int(FEW_SHARE * np.count_nonzero(graph.nodes.kind == Kind.PROCESS)))
+    few = int(np.clip(FEW_SHARE * np.count_nonzero(graph.nodes.kind == Kind.PROCESS), FEW_ANCHORS, MOST_ANCHORS))
     followed, passed, actors = list[Lead](), list[Lead](), set[tuple[int, int]]()
     for leads in (named, plain):
         with_actors = [(np.unique(graph.edges.actor[lead.edges]), lead) for lead in leads if len(lead.edges)]

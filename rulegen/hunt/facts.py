@@ -18,6 +18,7 @@ class Facts:
         self._verdicts: dict[TextTest, np.ndarray] = {}
         self._actions = [np.isin(np.arange(len(Action)), way.actions) for _, way in query.ways]
         self._everywhere: dict[int, np.ndarray] = {}
+        self._at_named_end: dict[tuple[int, bool, tuple[Action, ...]], np.ndarray] = {}
 
     def nodes_fit(self, role: int, nodes: np.ndarray) -> np.ndarray:
         """For each graph node, whether it may stand for the query node."""
@@ -38,8 +39,9 @@ class Facts:
     def fitting(self, number: int, edges: np.ndarray) -> np.ndarray:
         """Those of the edges that do what the way with this number asks."""
         way, columns = self.query.ways[number][1], self.graph.edges
-        if number in self._everywhere:
-            return edges[among(edges, self._everywhere[number])]
+        at_hand = (way.target, True, way.actions) in self._at_named_end  # then one test of all beats many small ones
+        if at_hand or number in self._everywhere:
+            return edges[among(edges, self.everywhere(number))]
         return self._tested(way, edges[self._actions[number][columns.action[edges]]])
 
     def everywhere(self, number: int) -> np.ndarray:
@@ -56,8 +58,11 @@ class Facts:
         if graph.by_action.sizes(actions).sum() > len(graph.nodes):
             for role, index in ((way.target, graph.by_target), (way.source, graph.by_actor))[: 1 if way.via else 2]:
                 if any(test and test.wanted for test in (self.query.nodes[role].name, self.query.nodes[role].program)):
-                    edges = index[np.flatnonzero(self.nodes_fit(role, np.arange(len(graph.nodes))))]
-                    return edges[np.isin(graph.edges.action[edges], actions)]
+                    key = (role, role == way.target, way.actions)
+                    if key not in self._at_named_end:
+                        edges = index[np.flatnonzero(self.nodes_fit(role, np.arange(len(graph.nodes))))]
+                        self._at_named_end[key] = edges[np.isin(graph.edges.action[edges], actions)]
+                    return self._at_named_end[key]
         return graph.by_action[actions]
 
     def _tested(self, way: Way, edges: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 from typing import Any
 
@@ -52,7 +52,7 @@ def source_records(source: Source, reading: Reading) -> Records:
     return table_records(batch.columns for batch in batches)
 
 
-def table_records(tables: Iterable[dict[str, pa.Array]]) -> Records:
+def table_records(tables: Iterable[Mapping[str, pa.Array]]) -> Records:
     numbers = count(1)
     for columns in tables:
         for start in range(0, max(map(len, columns.values()), default=0), _ROWS_AT_ONCE):

@@ -112,6 +112,9 @@ def test_a_slow_start_up_is_no_dump_but_a_program_run_then_is(tmp_path):
     planted = host.start(services, SYSTEM32 + "svchost.exe")
     host.opens(planted, lsass, 0x1010, OWN)
     assert dumps(host, tmp_path) == [planted.pid]
+    host.opens(services, lsass, 0x1010, UNBACKED)
+    host.events = [one for one in host.events if one.get("SourceProcessId") != planted.pid]
+    assert dumps(host, tmp_path) == [services.pid]
 
 
 def test_asking_dot_net_about_lsass_is_no_dump_but_taking_its_handle_is(tmp_path):

@@ -46,7 +46,7 @@ steps:
       - do: reader access lsass
         rights: [vm_read, create_process]
         others: *alone
-        not_at_start_up: 5m
+        not_at_start_up: 5s
         detail: &unbacked '*UNKNOWN(0*'
         not_detail: *dot-net
       # .NET hands its caller only handles with every right.
@@ -65,7 +65,7 @@ steps:
       - do: reader access lsass
         rights: dup_handle
         others: *quite-alone
-        not_at_start_up: 5m
+        not_at_start_up: 5s
         detail: *unbacked
       # Secondary Logon is tricked into taking LSASS for its caller, and leaks its handles.
       - do: reader access lsass
