@@ -10,6 +10,7 @@ from rulegen.core.errors import BadInput
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 50
 MAX_VALUES = 500_000
+_USUAL_BYTES = 1 << 16
 _LONGEST_NUMBER = 5000  # characters
 
 
@@ -27,7 +28,8 @@ class Loader(yaml.CSafeLoader):
 def file_start(path: Path) -> bytes:
     """The whole of a file that is within the limit, and of another just enough to refuse it."""
     with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1)
+        start = file.read(_USUAL_BYTES)  # a read reserves all that it asks for, which adds up over thousands of rules
+        return start + file.read(MAX_BYTES + 1 - len(start)) if len(start) == _USUAL_BYTES else start
 
 
 def load_documents(text: str | bytes, loader: type[Loader] = Loader) -> list[Any]:

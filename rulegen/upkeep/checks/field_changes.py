@@ -22,6 +22,7 @@ Change = tuple[Kind, str]
 _ENOUGH = 30  # values, before they say anything
 _DRIFT = 0.25  # the share of events that must have moved
 _SLACK = 1.1  # a value within this factor of its old self has not moved
+_LEAST_GAIN = 0.12  # in fit, before another unit is suspected
 _UNITS = {
     1e3: "seconds become milliseconds",
     1e6: "seconds become microseconds",
@@ -40,6 +41,8 @@ def field_change(profile: Mapping[str, Any], column: Numbers | Texts, translated
         return emptied
     if len(codes) < _ENOUGH:
         return None
+    if isinstance(column, Numbers) and "top" not in profile and profile["type"] == "number":
+        return _number_change(ends, column.values, translated)
     keys = [level_key(value) for value in values]
     counts: Counter[float | str] = Counter()
     for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
@@ -52,7 +55,11 @@ def field_change(profile: Mapping[str, Any], column: Numbers | Texts, translated
     if retyped := _retyped(counts, float):
         return retyped
     numbers = np.array([key if isinstance(key, float) else np.nan for key in keys])[codes]
-    numbers = numbers[~np.isnan(numbers)]
+    return _number_change(ends, np.append(numbers, np.full(rows - len(codes), np.nan)), translated)
+
+
+def _number_change(ends: list[Mapping[str, Any]], by_row: np.ndarray, translated: bool) -> Change | None:
+    profile, rows, numbers = ends[0], len(by_row), by_row[~np.isnan(by_row)]
     positive = np.sort(numbers[numbers > 0])
     if "positive" not in profile:
         return None
@@ -107,12 +114,14 @@ def _rescaled(steps: np.ndarray, positive: np.ndarray, translated: bool) -> Chan
         scaled = steps * factor
         return (_distance(scaled, positive) + min(_distance(end[None], positive) for end in scaled)) / 2
 
+    if misfit(1) < _LEAST_GAIN:
+        return None
     # Another schema may count headers or leave them out, which looks like a small factor.
     factors = [one for unit in _UNITS if unit >= 1000 or not translated for one in (unit, 1 / unit)]
     factor = min(factors, key=misfit)
     unit = max(factor, round(1 / factor))
     gain = misfit(1) - misfit(factor)
-    if gain < (0.12 if unit >= 1000 else 0.35) + _noise(len(positive)) or misfit(factor) > misfit(1) / 2.5:
+    if gain < (_LEAST_GAIN if unit >= 1000 else 0.35) + _noise(len(positive)) or misfit(factor) > misfit(1) / 2.5:
         return None
     was, becomes = _UNITS[unit].split(" become ")
     size, cause = ("larger", f"{was} become {becomes}") if factor > 1 else ("smaller", f"{becomes} become {was}")

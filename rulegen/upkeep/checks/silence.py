@@ -34,18 +34,20 @@ def silence_findings(scan: Scan, baseline: Baseline) -> Iterator[Finding]:
 def _never_hits(one: RuleResult, scan: Scan, baseline: Baseline, usual_attacks: bool) -> Iterator[Finding]:
     """No attack is no fault. So it counts on the rule's attacks only where the other rules find theirs."""
     usual = baseline.rules.get(one.rule.id)
-    if usual is None or usual.hit_rate is None:
+    if usual is None or usual.hit_rate is None or (expected := usual.hit_rate * scan.rows) < ENOUGH_HITS:
         return
-    rates = {id: known.hit_rate or 0 for id, known in baseline.rules.items() if id != one.rule.id}
-    others = [other.hits > 0 for other in scan.result.rules if rates.get(other.rule.id, 0) * scan.rows >= 3]
-    alone = len(others) >= 3 and sum(others) >= _STEADY * len(others)
-    expected = usual.hit_rate * scan.rows
-    if expected >= ENOUGH_HITS and (baseline.is_live or (usual_attacks and alone)):
+    if baseline.is_live or (usual_attacks and _others_hit(one, scan, baseline)):
         message = f"{one.rule} has no hit, where its usual rate gives about {expected:,.0f}."
         # Hits come in bursts, and a day without one is ordinary.
         is_overdue = math.exp(-expected / usual.hits_per_episode) < RISK
         is_overdue &= not len(scan.steps) or len(scan.steps) >= _OVERDUE * usual.longest_pause
         yield Finding("silence", message, rules=(one.rule.id,), fails=is_overdue)
+
+
+def _others_hit(one: RuleResult, scan: Scan, baseline: Baseline) -> bool:
+    rates = {id: known.hit_rate or 0 for id, known in baseline.rules.items() if id != one.rule.id}
+    others = [other.hits > 0 for other in scan.result.rules if rates.get(other.rule.id, 0) * scan.rows >= 3]
+    return len(others) >= 3 and sum(others) >= _STEADY * len(others)
 
 
 def _has_stopped(hit: np.ndarray, with_events: np.ndarray) -> bool:
