@@ -36,7 +36,7 @@ _EXAMPLES = """\b
     "--matcher", default="sgmnet", metavar="sgmnet|poirot|FILE", help="Or your own weights. [default: sgmnet]"
 )
 @click.option("--threshold", type=click.FloatRange(0, 1), help="The score of a match. [default: the matcher's own]")
-@click.option("--no-reduce", is_flag=True, help="Keep all neighbours and repeats in each candidate. Slower.")
+@click.option("--no-reduce", is_flag=True, help="Align every neighbour and repeated event, which is slow.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every match.")
 @options.html_option("Also write a page, with pictures.")
 @click.option(

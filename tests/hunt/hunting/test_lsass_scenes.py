@@ -32,7 +32,7 @@ def only_lsass(host):
         "UNKNOWN(7C90E514)",  # 32-bit Windows
         r"C:\Windows\SYSTEM32\ntdll.dll+4bf9a|C:\Windows\system32\KERNELBASE.dll+189b7|C:\a.exe+7a906",  # Windows 7
         call_trace("wow64.dll", "wow64cpu.dll") + r"|C:\Windows\SysWOW64\ntdll.dll+7379c|C:\a.exe+10",
-        call_trace("KERNELBASE.dll") + r"|C:\Temp\rpcrt4.dll+10|C:\Temp\cimwin32.dll+10",  # its name clears no library
+        call_trace("KERNELBASE.dll") + r"|C:\Temp\rpcrt4.dll+10|C:\mpsvc.dll+10|C:\System.ni.dll+10",  # names alone
     ],
 )
 def test_a_reader_whose_start_is_not_logged(mask, trace, tmp_path):
@@ -173,3 +173,18 @@ def test_in_the_security_log_a_child_is_accused_before_its_launcher_and_an_old_s
     for process, mask in ((host.svchost, "0x1010"), (launcher, "0x1fffff"), (child, "0x1fffff")):
         audits(host, 4656, process, mask)
     assert pids(hunted("lsass-dump", host, tmp_path)) == [child.pid]
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        r"C:\ProgramData\Microsoft\Windows Defender\Definition Updates\{0A1B}\mpengine.dll",
+        r"C:\Program Files\Windows Defender\mprtp.dll",
+        SYSTEM32 + r"wbem\cimwin32.dll",
+        SYSTEM32 + "perfproc.dll",
+    ],
+)
+def test_defender_wmi_and_counters_may_open_lsass_alone(module, tmp_path):
+    host = busy_host()
+    host.opens(host.svchost, host.lsass, 0x1410, call_trace("KERNELBASE.dll") + f"|{module}+1a2b")
+    assert dumps(host, tmp_path) == []

@@ -38,10 +38,10 @@ steps:
           - '*\system32\csrsrv.dll+*'
           - '*\wbem\cimwin32.dll+*'
           - '*\system32\perfproc.dll+*'
-          - '*\mpengine.dll+*'
-          - '*\mprtp.dll+*'
-          - '*\mpsvc.dll+*'
-          - &dot-net '*\system.ni.dll+*'
+          - '*\windows defender*\mpengine.dll+*'
+          - '*\windows defender*\mprtp.dll+*'
+          - '*\windows defender*\mpsvc.dll+*'
+          - &dot-net '*\assembly\nativeimages*\system.ni.dll+*'
       # Code that no file backs counts even there.
       - do: reader access lsass
         rights: [vm_read, create_process]
