@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from rulegen.core.conditions import all_of
 from rulegen.core.errors import BadInput
@@ -41,6 +42,7 @@ class Alerts:
     ) -> None:
         verdicts = read_verdicts(events.table, label, benign)
         self.label, self.notes = verdicts.field, list(verdicts.notes)
+        assert isinstance(events.arrow, pa.Table)  # alerts are never spilled to disk
         self._arrow = events.arrow.drop_columns([self.label])
         self.table: Table = to_table(self._arrow)
         self.are_counts = False  # each row is a whole window, as a SIEM reports it
