@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 # The search allocates nothing, so it goes without reference counts, which would triple the time to compile it.
 # Only the entry point is cached; kernels are compiled into it.
 kernel = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+# Each kernel is optimised again with all that it calls, so a large one with a single caller compiles sooner inlined.
 inlined = njit(inline="always")
 entry_point = njit(_nrt=False, no_cfunc_wrapper=True, error_model="numpy", nogil=True, cache=True)
 

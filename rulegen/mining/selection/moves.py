@@ -12,6 +12,7 @@ from rulegen.mining.selection.bitsets import (
     YES,
     Rows,
     bit_count,
+    inlined,
     is_absence,
     kernel,
     list_rows,
@@ -34,7 +35,7 @@ class Pool(NamedTuple):
     covers: np.ndarray
 
 
-@kernel
+@inlined
 def perturb(rows: Rows, state: State, pool: Pool, false_cost: float, price: float, breadth: int) -> None:
     rules = state.rules
     rule, spare = _random_rule(rules, YES), _random_rule(rules, NO)
@@ -66,7 +67,7 @@ def perturb(rows: Rows, state: State, pool: Pool, false_cost: float, price: floa
                 refine(rows, state, other, false_cost, price, breadth // 4, NONE)
 
 
-@kernel
+@inlined
 def _rebuild(rows: Rows, state: State, pool: Pool, rule: int, false_cost: float, price: float, breadth: int) -> None:
     """Removes a rule and its neighbours, and covers their attacks afresh: the way out of a poor division of them."""
     rules, removed = state.rules, np.random.randint(1, 4)

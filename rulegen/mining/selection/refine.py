@@ -13,6 +13,7 @@ from rulegen.mining.selection.bitsets import (
     bit_count,
     copy_into,
     has_row,
+    inlined,
     is_absence,
     kernel,
     list_rows,
@@ -52,7 +53,7 @@ def _pick_features(state: State, rule: int, extra: int, barred: int) -> int:
     return count
 
 
-@kernel
+@inlined
 def grow(rows: Rows, state: State, rule: int, keep: int, false_cost: float, price: float, breadth: int) -> None:
     """Builds a rule around attack row `keep`. False hits are cheap at first and dearer as the rule gets precise."""
     rules, subset = state.rules, state.subset
@@ -186,7 +187,7 @@ def _move_core(rows: Rows, state: State, rule: int, false_cost: float, features:
     return gain
 
 
-@kernel
+@inlined
 def _best_replacement(
     rows: Rows,
     state: State,

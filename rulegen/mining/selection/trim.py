@@ -11,6 +11,7 @@ from rulegen.mining.selection.bitsets import (
     VALUES,
     Rows,
     copy_into,
+    inlined,
     is_absence,
     kernel,
     rows_passing,
@@ -21,7 +22,7 @@ from rulegen.mining.selection.refine import refine
 from rulegen.mining.selection.state import State, narrow, remove_test, rule_size, total_size, update_cover
 
 
-@kernel
+@inlined
 def trim(rows: Rows, state: State, limit: int, false_cost: float, price: float) -> float:
     """Removes the rule, test or listed value that costs the fewest errors per condition, until the set fits.
 
@@ -49,7 +50,7 @@ def _remove_value(test: np.ndarray, listed: int) -> None:
     test[VALUES + listed] = test[VALUES + test[COUNT]]
 
 
-@kernel
+@inlined
 def _cheapest_removal(rows: Rows, state: State, excess: int, false_cost: float) -> tuple[float, int, int, int]:
     rules, words = state.rules, len(rows.valid)
     once, twice, passing = state.spare_bits[1], state.spare_bits[2], state.spare_bits[3]
