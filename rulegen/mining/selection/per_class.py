@@ -1,5 +1,6 @@
 """Keeps rare attack classes from being traded away, and gives each class rules of its own where there is room."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ FAIR_RECALL = 0.5
 FEWEST_CASES = 5
 OTHER_ATTACK_ROWS = 1500
 OTHER_ATTACKS_WEIGHT = 4.0  # in prices of a condition: a rule may spend a test or two on telling classes apart
+
+ForEach = Callable[[Callable[[int], Found], Iterable[int]], Iterator[Found]]  # `map`, or a thread pool's
 
 
 def class_rules(problem: Problem, caution: Caution, attack: int, pool: list[Draft], limit: int, work: float) -> Found:
@@ -31,7 +34,9 @@ def class_rules(problem: Problem, caution: Caution, attack: int, pool: list[Draf
     return replace(found, rules=[replace(rule, attack=attack) for rule in found.rules])
 
 
-def separate_classes(problem: Problem, caution: Caution, joint: Found, pool: list[Draft], work: float) -> Found:
+def separate_classes(
+    problem: Problem, caution: Caution, joint: Found, pool: list[Draft], work: float, for_each: ForEach = map
+) -> Found:
     """One rule for several classes is short but says little, so rules per class win if they fit and do as well."""
     tally, limit = problem.tally, problem.limits.max_conditions
     attacks = (np.flatnonzero(tally.class_totals[1:]) + 1).tolist()
@@ -39,8 +44,8 @@ def separate_classes(problem: Problem, caution: Caution, joint: Found, pool: lis
         return joint
     rules: list[Draft] = []
     used = 0
-    for attack in attacks:
-        found = class_rules(problem, caution, attack, [*pool, *joint.rules], limit, work / len(attacks))
+    pool, work = [*pool, *joint.rules], work / len(attacks)
+    for found in for_each(lambda attack: class_rules(problem, caution, attack, pool, limit, work), attacks):
         rules += found.rules
         used += found.size + len(found.rules)  # each rule needs room for its context too
         if used > limit:
@@ -57,7 +62,7 @@ def separate_classes(problem: Problem, caution: Caution, joint: Found, pool: lis
 
 
 def protect_classes(
-    problem: Problem, caution: Caution, found: Found, pool: list[Draft]
+    problem: Problem, caution: Caution, found: Found, pool: list[Draft], for_each: ForEach
 ) -> tuple[Found, dict[int, str]]:
     """Makes room for each neglected class that has a good rule. Returns why the rest stay under half caught."""
     tally = problem.tally
@@ -65,11 +70,16 @@ def protect_classes(
     reasons: dict[int, str] = {}
     champions: dict[int, Found] = {}
     limit = min(MAX_TESTS + 1, problem.limits.max_conditions)
-    for attack in np.flatnonzero(recalls < FAIR_RECALL).tolist():
+    neglected = np.flatnonzero(recalls < FAIR_RECALL).tolist()
+    best_rules = for_each(
+        lambda attack: class_rules(problem, caution, attack, pool, limit, 0.01 * problem.work),
+        [attack for attack in neglected if cases[attack] >= FEWEST_CASES],
+    )
+    for attack in neglected:
         if cases[attack] < FEWEST_CASES:
             reasons[attack] = f"training has only {cases[attack]} of its cases, too few to learn from"
             continue
-        champion = class_rules(problem, caution, attack, pool, limit, 0.01 * problem.work)
+        champion = next(best_rules)
         if _recalls(problem, champion)[attack] >= min(FAIR_RECALL, 2 * recalls[attack] + 0.1):
             champions[attack] = champion
             reasons[attack] = f"a rule for it does not fit in --max-conditions {problem.limits.max_conditions}"

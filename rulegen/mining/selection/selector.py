@@ -78,9 +78,10 @@ class Selector:
         )
         progress(STAGE, 0.8)
         found = min(tried, key=lambda found: found.score)
-        found = separate_classes(problem, self.caution, found, pool, 0.2 * problem.work)
-        caution, found = self._within_allowance(self.caution, found, pool)
-        protected, why_low = protect_classes(problem, caution, found, pool)
+        with ThreadPoolExecutor(2) as threads:
+            found = separate_classes(problem, self.caution, found, pool, 0.2 * problem.work, threads.map)
+            caution, found = self._within_allowance(self.caution, found, pool)
+            protected, why_low = protect_classes(problem, caution, found, pool, threads.map)
         caution, found = self._within_allowance(caution, protected, pool)
 
         rules = _finished(problem, caution, found.rules)
