@@ -6,9 +6,7 @@ Both sides start from the same rule files and the same CSV or Parquet file, and 
 
 import argparse
 import csv
-import json
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,6 +24,7 @@ import yaml
 from sigma.backends.sqlite import sqliteBackend
 from sigma.collection import SigmaCollection
 
+from benchmarks.tasks import rulegen
 from rulegen.core.table import Table
 from rulegen.data.labels import Labeller
 from rulegen.data.read import read_events
@@ -83,25 +82,26 @@ def timed(work: Callable[[], Any], repeats: int) -> tuple[float, float, Any]:
     return min(walls), min(cpus), result
 
 
-def measure(rows: int, scratch: Path, with_peer: bool) -> None:
+def write_inputs(rows: int, scratch: Path) -> tuple[Path, Path, pd.DataFrame]:
+    """The folder of rules, and the events as a CSV file and as a DataFrame."""
     rng = np.random.default_rng(0)
     flows = pd.read_csv(DATA / "tasks" / "unsw-nb15" / "train.csv.gz")
     frame = flows.iloc[rng.integers(len(flows), size=rows)].reset_index(drop=True)
     events, folder = scratch / "events.csv", scratch / "rules"
     pyarrow.csv.write_csv(pa.Table.from_pandas(frame), events, pyarrow.csv.WriteOptions(quoting_style="none"))
-    parquet = scratch / "events.parquet"
-    frame.to_parquet(parquet)
     folder.mkdir()
     write_rules(flows, folder, rng)
+    return folder, events, frame
+
+
+def measure(rows: int, scratch: Path, with_peer: bool) -> None:
+    (folder, events, frame), parquet = write_inputs(rows, scratch), scratch / "events.parquet"
+    frame.to_parquet(parquet)
     rules, table = load_rules(folder), Table(rows, dict(read_events(frame).table.columns))
     cases = Labeller("label").cases(table)
-    command = [sys.executable, "-m", "rulegen", "backtest", str(folder), str(events), "--json"]
 
     def whole_process() -> list[int]:
-        return [
-            rule["hits"]
-            for rule in json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["rules"]
-        ]
+        return [rule["hits"] for rule in rulegen("backtest", folder, events, "--json").json["rules"]]
 
     ways: dict[str, Callable[[], list[int]]] = {
         "loaded table": lambda: count(rules, table).hits_by_rule.tolist(),
@@ -118,8 +118,8 @@ def measure(rows: int, scratch: Path, with_peer: bool) -> None:
         "whole process": "SQLite, from CSV",
     }
     if with_peer:
-        results["SQLite, from Parquet"] = timed(lambda: sqlite_hits(folder, parquet, flows), repeats=1)
-        results["SQLite, from CSV"] = timed(lambda: sqlite_hits(folder, events, flows), repeats=1)
+        results["SQLite, from Parquet"] = timed(lambda: sqlite_hits(folder, parquet, frame), repeats=1)
+        results["SQLite, from CSV"] = timed(lambda: sqlite_hits(folder, events, frame), repeats=1)
     expected = results["loaded table"][2]
     print(f"{RULES} rules, {rows:,} rows, {events.stat().st_size / 1e6:.0f} MB, {sum(expected):,} hits")
     for name, (wall, cpu, hits) in results.items():

@@ -10,14 +10,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from rulegen.learning.dataset import Dataset
-from rulegen.learning.prepare import prepare
-from rulegen.learning.settings import Settings
-from rulegen.mining.training import TrainingSet
+# The library is imported where it is used, as a child's peak memory starts from its parent's.
+if TYPE_CHECKING:
+    from rulegen.learning.dataset import Dataset
+    from rulegen.mining.training import TrainingSet
 
 DATA = Path(os.environ.get("RULEGEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 TASKS = ("cicids-ddos", "cicids-all", "unsw-nb15", "ton-iot", "drebin", "nsl-kdd")
@@ -29,12 +27,19 @@ def task_file(task: str, part: str) -> Path:
 
 
 @cache
-def _dataset(task: str) -> Dataset:
+def _dataset(task: str) -> "Dataset":
+    from rulegen.learning.prepare import prepare
+    from rulegen.learning.settings import Settings
+
     return prepare(task_file(task, "train"), Settings("label"), test=task_file(task, "test"))
 
 
-def training_set(task: str, part: str = "train") -> TrainingSet:
+def training_set(task: str, part: str = "train") -> "TrainingSet":
     """Either part, on the training part's features."""
+    import numpy as np
+
+    from rulegen.mining.training import TrainingSet
+
     dataset = _dataset(task)
     if part == "train":
         return dataset.training
@@ -49,25 +54,31 @@ class Run:
     output: str
     seconds: float  # on the clock, for the whole process
     megabytes: float
+    cpu_seconds: float
 
     @property
     def json(self) -> Any:
         return json.loads(self.output)
 
 
-def rulegen(*arguments: object) -> Run:
-    """Runs the command as a user does. A failed gate is a result too."""
+def python(*arguments: object) -> Run:
+    """A failed gate is a result too."""
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "rulegen", *map(str, arguments)], stdout=subprocess.PIPE, text=True
-    )
-    assert process.stdout is not None
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
-    if os.waitstatus_to_exitcode(status) not in (0, 1) or not output:
-        raise SystemExit(f"rulegen {' '.join(map(str, arguments))} failed")
-    return Run(output, seconds, usage.ru_maxrss / 1024)
+    with tempfile.TemporaryFile("w+") as said:
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=said)
+        assert process.stdout is not None
+        output = process.stdout.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, code = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+        if code not in (0, 1) or (code and not output):
+            said.seek(0)
+            raise SystemExit(f"python {' '.join(map(str, arguments))} failed:\n{said.read()[-2000:]}")
+    return Run(output, seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+
+
+def rulegen(*arguments: object) -> Run:
+    """Runs the command as a user does."""
+    return python("-m", "rulegen", *arguments)
 
 
 def learn_task(task: str, *options: object) -> Run:
