@@ -5,6 +5,7 @@ brackets, from a DataFrame that is already loaded. `command_inputs` says what th
 """
 
 import argparse
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -80,8 +81,8 @@ def measure(name: str, scale: int, inputs: Path) -> Run:
 
 
 def slowest_help() -> Run:
-    listed = rulegen("--help").output.partition("Commands:\n")[2].splitlines()
-    commands = [[], *([line.split()[0]] for line in listed)]
+    listed = re.findall(r"^  (\S+)", rulegen("--help").output.partition("Commands:\n")[2], re.MULTILINE)
+    commands = [[], *([name] for name in listed)]
     runs = (min((rulegen(*words, "--help") for _ in range(3)), key=_seconds) for words in commands)
     return max(runs, key=_seconds)
 

@@ -211,8 +211,7 @@ class _Evaluator:
         if isinstance(condition, (And, Or)):
             return self._joined(condition)
         key = _key(condition)
-        hit = self.shared.pop(key, None)
-        hit = self._test(condition) if hit is None else hit
+        hit = self.shared.pop(key) if key in self.shared else self._test(condition)
         self.uses_left[key] = left = self.uses_left[key] - 1
         if left:
             self.shared[key] = hit.copy()

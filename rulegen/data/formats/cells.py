@@ -98,7 +98,7 @@ class Rows:
             pyarrow.csv.ReadOptions(
                 column_names=[str(position) for position in range(len(self.names))],
                 block_size=size,
-                use_threads=ragged is None,
+                use_threads=len(block) > size,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter,

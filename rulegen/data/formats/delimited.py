@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from rulegen.data.numerals import POINT, UNSETTLED
 from rulegen.data.reading import Batch, Reading
 
 _UNNAMED = "Unnamed: "  # as pandas has it, so that a file and its DataFrame agree
+_WORTH_A_THREAD = 1 << 17  # bytes
 
 
 def recognises(start: bytes) -> bool:
@@ -66,16 +68,17 @@ def _parsed_ahead(
     blocks: Iterator[tuple[bytes, int]], rows: Rows, plain_numbers: bool
 ) -> Iterator[tuple[bytes, int, pa.Table | None]]:
     """Each block with its fast table, which is made while the caller works on the block before."""
-    waiting: deque[tuple[bytes, int, Future[pa.Table | None]]] = deque()
+    waiting: deque[tuple[bytes, int, Callable[[], pa.Table | None]]] = deque()
     with ThreadPoolExecutor(1) as background:
         for block, line in blocks:
             types = rows.numeric() if plain_numbers else {}
-            waiting.append((block, line, background.submit(rows.fast_table, block, types)))
+            parse = partial(rows.fast_table, block, types)
+            waiting.append((block, line, background.submit(parse).result if len(block) > _WORTH_A_THREAD else parse))
             while len(waiting) > bool(types):  # until numbers are known, there is nothing to do ahead
                 block, line, table = waiting.popleft()
-                yield block, line, table.result()
+                yield block, line, table()
         for block, line, table in waiting:
-            yield block, line, table.result()
+            yield block, line, table()
 
 
 def _field_names(header: list[str], reading: Reading) -> list[str]:

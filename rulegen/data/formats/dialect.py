@@ -32,7 +32,8 @@ def find_dialect(text: Text, options: ReadOptions) -> Dialect:
     if options.delimiter is not None and (len(options.delimiter.encode()) != 1 or options.delimiter in '\r\n"\0'):
         raise BadInput(f"--delimiter {options.delimiter!r}: give one ASCII character, or 'tab'.")
     lines = _lines(text)
-    found = [dialect for delimiter in options.delimiter or _DELIMITERS if (dialect := _dialect(lines, delimiter))]
+    present = [delimiter for delimiter in options.delimiter or _DELIMITERS if delimiter.encode() in text.sample]
+    found = [dialect for delimiter in present if (dialect := _dialect(lines, delimiter))]
     # Spaces also separate words, so they count only where nothing else does.
     best = max(
         found,
