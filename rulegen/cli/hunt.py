@@ -80,8 +80,8 @@ def command(
     click.echo(json.dumps(result.as_dict()) if as_json else hunt_text(result, limit))
     warn((), (), result.notes)
     if html:
+        from rulegen.core.whole_file import write_file
         from rulegen.report.hunt_html import hunt_html
-        from rulegen.rules.file_swap import write_file
 
         write_file(html, hunt_html(result, limit).encode())
     if sink:

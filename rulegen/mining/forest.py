@@ -64,12 +64,6 @@ class TrainedForest:
         return float(scores[best] + np.append(scores, 1.0)[best + 1]) / 2
 
     @cached_property
-    def importances(self) -> np.ndarray:
-        """Each feature's share of the fall in impurity."""
-        gains = np.bincount(self.stored.feature, self.gain, len(self.training.features))
-        return gains / (gains.sum() or 1.0)
-
-    @cached_property
     def stored(self) -> Forest:
         sizes = np.array([tree.node_count for tree in self._trees])
         roots = sizes.cumsum() - sizes

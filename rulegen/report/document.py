@@ -6,8 +6,8 @@ from typing import Any, Literal
 from rulegen.core.conditions import Value
 from rulegen.rules.alerts import AlertFindings
 from rulegen.rules.confusion import Confusion
+from rulegen.rules.uncertainty import BudgetStatus
 
-Status = Literal["verified", "unverified", "exceeded"]
 Action = Literal["kept", "revised", "added", "retired"]
 Author = Literal["learned", "edited", "hand-written"]  # of a rule's logic
 Interval = tuple[float, float]
@@ -34,9 +34,9 @@ class DataFindings:
 
 @dataclass(frozen=True)
 class BudgetFindings:
-    status: Status  # the worse of the next two
-    fpr_status: Status
-    alerts_status: Status | None  # None without a budget of alerts
+    status: BudgetStatus  # the worse of the next two
+    fpr_status: BudgetStatus
+    alerts_status: BudgetStatus | None  # None without a budget of alerts
     max_alerts_per_day: float | None
     max_fpr: float  # 1 where the budget is lifted
     fpr: float | None

@@ -7,11 +7,8 @@ before the first rename, and a list of the renames lets them be undone, also by 
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-
-from rulegen.core.errors import BadInput
 
 _SCRATCH = ".rulegen-swap"
 
@@ -43,17 +40,6 @@ def swap_files(folder: Path, changes: Mapping[str, bytes | None]) -> None:
                 parent.rmdir()
         raise
     shutil.rmtree(scratch)
-
-
-def write_file(path: Path, content: bytes) -> None:
-    """All of it or nothing."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".rulegen-", dir=path.parent) as scratch:
-            _write_through(Path(scratch, "draft"), content)
-            os.replace(Path(scratch, "draft"), path)
-    except OSError as error:
-        raise BadInput(f"{path} cannot be written: {error.strerror}. Name another file.") from error
 
 
 def undo_unfinished_swap(folder: Path) -> None:

@@ -66,7 +66,7 @@ def test_fields_are_described():
     assert ECS.field("observer.hostname").role == "collector"
     assert ZEEK.field("nonsense") is None
     assert ECS.time_field(["event.end", "event.start", "@timestamp"]) == "@timestamp"
-    assert CIC.source_field(["Destination IP", "Source IP"]) == "Source IP"
+    assert CIC.find("client_address", ["Destination IP", "Source IP"]) == "Source IP"
     with pytest.raises(BadInput, match="zeek-conn"):
         load_schema("../meanings")
 

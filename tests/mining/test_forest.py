@@ -10,7 +10,7 @@ from rulegen.mining.conjunctions import merged
 from rulegen.mining.forest import train_forest
 from rulegen.mining.split_reader import SplitReader
 from rulegen.mining.tree_walk import reached_leaves
-from tests.mining.planted import NOISE, PORT, mixed, noisy, numbers, training_set
+from tests.mining.planted import PORT, noisy, numbers, training_set
 
 
 @pytest.fixture(scope="module")
@@ -71,12 +71,6 @@ def test_threads_do_not_change_the_forest(forest):
         alone = train_forest(noisy(), seed=0)
     np.testing.assert_array_equal(alone.out_of_bag, forest.out_of_bag)
     assert not np.array_equal(train_forest(noisy(), seed=1).out_of_bag, forest.out_of_bag)
-
-
-def test_noise_is_the_least_important_feature():
-    importances = train_forest(mixed(), seed=0).importances
-    assert importances.argmin() == NOISE
-    assert importances.sum() == pytest.approx(1)
 
 
 def test_a_rare_class_is_not_drowned():

@@ -96,10 +96,6 @@ class Schema:
         names = list(names)
         return self.find("time", names) or self.find("end_time", names)
 
-    def source_field(self, names: Iterable[str]) -> str | None:
-        """The client's address."""
-        return self.find("client_address", names)
-
     @cached_property
     def by_key(self) -> dict[str, FieldInfo]:
         return {name_key(spelling): info for info in self.fields for spelling in info.spellings}
