@@ -171,6 +171,8 @@ def _has_padded_or_hex(block: bytes, delimiter: str) -> bool:
     if (data.take(after, mode="clip") | 32 == ord("x")).any():
         return True
     for _ in range(20):
+        if not len(after):
+            break
         after = after[is_digit(data.take(after, mode="clip"))] + 1
         if is_edge(data.take(after, mode="clip")).any():
             return True
