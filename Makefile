@@ -10,7 +10,7 @@ demo: $(VENV)/installed $(SEARCH)/anneal.py
 	$(BIN)/rulegen demo
 
 test: $(VENV)/installed-dev $(SEARCH)/anneal.py
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

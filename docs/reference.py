@@ -12,7 +12,7 @@ _HEADING = "## Commands\n"
 
 
 def renewed() -> str:
-    root = click.Context(rulegen, info_name="rulegen", terminal_width=116, max_content_width=116)
+    root = click.Context(rulegen, info_name="rulegen", terminal_width=116, **rulegen.context_settings)
     return PAGE.read_text().split(_HEADING)[0] + _HEADING + "".join(_sections(root))
 
 
