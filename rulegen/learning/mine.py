@@ -1,5 +1,6 @@
 """Trains the forest, lets the methods propose, and selects."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -66,13 +67,15 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> Mined:
         max_fpr = min(max_fpr, share_for_alerts(dataset, forest.out_of_bag, settings))
     problem = _problem(dataset, settings, max_fpr)
     with install_listener("numba:compile", _Compiling(progress)), ThreadPoolExecutor(1) as beside:
-        preparing = beside.submit(Selector, problem) if settings.refine else None
+        cores_free = threading.Event()
+        preparing = beside.submit(Selector, problem, cores_free) if settings.refine else None
         progress("Training the forest", None)
         forest = forest or train_forest(dataset.training, settings.seed)
         inputs = MethodInput(dataset.training, forest, settings.seed, dataset.transactions)
         threshold = beside.submit(forest.threshold, max_fpr)
         candidates = _propose(inputs, list(dict.fromkeys([*settings.proposers, BASELINE])), progress)
         as_proposed = beside.submit(_as_proposed, problem, candidates)
+        cores_free.set()
         progress("Cross-validating", None)
         selector = preparing and preparing.result()
         chosen = [candidate for method in settings.proposers for candidate in candidates[method]]

@@ -1,6 +1,8 @@
 """Finds by cross-validation how wary the search must be to keep the budget on rows that it has not seen."""
 
 from dataclasses import dataclass
+from functools import partial
+from threading import Event
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from rulegen.data.cases import BENIGN
 from rulegen.mining.selection.per_class import FAIR_RECALL, separate_classes
 from rulegen.mining.selection.problem import Caution, Problem
 from rulegen.mining.selection.search import HOT, WARM, Draft, Search
+from rulegen.mining.selection.threads import side_by_side
 from rulegen.mining.selection.tidy import add_context, without_idle_tests
 
 FOLDS = 3
@@ -38,14 +41,14 @@ class _Rung:
         return self.caught[BENIGN]
 
 
-def calibrate(problem: Problem) -> Calibration:
+def calibrate(problem: Problem, cores_free: Event | None = None) -> Calibration:
     # Runs of neighbouring cases stay together, as events are in time order and neighbours are alike.
     fold_of_case = problem.tally.blocks(FOLDS * BLOCKS_PER_FOLD) % FOLDS
     sides = np.unique(fold_of_case * 2 + (problem.tally.classes > BENIGN))
     if problem.allowance == np.inf or len(sides) < 2 * FOLDS:
         return Calibration(Caution(), None, [])
     target = problem.measurable_allowance
-    rungs = _climb(problem, [_Fold(problem, fold_of_case == fold) for fold in range(FOLDS)], target)
+    rungs = _climb(problem, [_Fold(problem, fold_of_case == fold) for fold in range(FOLDS)], target, cores_free)
     fewest = min(rung.false_hits for rung in rungs)
     if fewest <= target:
         rung, caution = rungs[-1], _eased(rungs, target)
@@ -78,7 +81,7 @@ class _Fold:
         return self.whole.tally.any_hit([rule.tests for rule in add_context(problem, rules)]) & self.held_out
 
 
-def _climb(problem: Problem, folds: list[_Fold], target: float) -> list[_Rung]:
+def _climb(problem: Problem, folds: list[_Fold], target: float, cores_free: Event | None) -> list[_Rung]:
     """Ever more caution, until the held-out false hits meet the target or more would cost too much."""
     totals = problem.tally.class_totals
     whole_budget = totals[1:].sum() / problem.measurable_allowance
@@ -88,7 +91,7 @@ def _climb(problem: Problem, folds: list[_Fold], target: float) -> list[_Rung]:
     while cost <= max(LAST_RUNG * whole_budget, STEP**4):
         climbing = not plain
         caution = Caution(cost, blends=problem.limits.max_tests > 1) if climbing else plain.pop(0)
-        hit = np.logical_or.reduce([fold.held_out_hits(caution) for fold in folds])
+        hit = np.logical_or.reduce(side_by_side(partial(_Fold.held_out_hits, caution=caution), folds, cores_free))
         rung = _Rung(caution, problem.tally.by_class(hit), [rule for fold in folds for rule in fold.rules])
         if rungs and _too_dear(rungs[-1], rung, totals, target, problem.benign_weight):
             break

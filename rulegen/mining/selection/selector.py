@@ -1,9 +1,10 @@
 """Builds one rule set from candidates and its own search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from rulegen.mining.selection.calibration import Calibration, calibrate
 from rulegen.mining.selection.per_class import protect_classes, separate_classes
 from rulegen.mining.selection.problem import Caution, Problem
 from rulegen.mining.selection.search import COLD, WARM, Draft, Found
+from rulegen.mining.selection.threads import side_by_side
 from rulegen.mining.selection.thresholds import place_thresholds
 from rulegen.mining.selection.tidy import (
     add_behaviour,
@@ -47,17 +49,15 @@ class Selection:
 class Selector:
     """Making one does all the work that needs no candidates, so it can run while the forest is trained."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, cores_free: Event | None = None) -> None:
         self.problem = problem
-        self.calibration: Calibration = calibrate(problem)
+        self.calibration: Calibration = calibrate(problem, cores_free)
         self.caution = self.calibration.caution
         self.goal = problem.goal(self.caution)
         self.search = problem.search(problem.sample, self.caution)
         unaided = 1 if self.calibration.drafts else 4
-        self.unaided = [
-            self.search.run(self.goal, 0.15 * problem.work, pool=self.calibration.drafts, attempt=attempt)
-            for attempt in range(unaided)
-        ]
+        run = partial(self.search.run, self.goal, 0.15 * problem.work, pool=self.calibration.drafts)
+        self.unaided = side_by_side(lambda attempt: run(attempt=attempt), range(unaided), cores_free)
 
     def select(self, candidates: Sequence[Candidate], progress: Progress = silent) -> Selection:
         problem = self.problem
@@ -67,14 +67,13 @@ class Selector:
         progress(STAGE, 0.0)
         run = partial(self.search.run, self.goal, 0.1 * problem.work)
         start = pick_as_proposed(problem, usable)
-        tried = _side_by_side(partial(run, start=start, pool=pool, attempt=10), partial(run, pool=pool, attempt=11))
+        tried = side_by_side(lambda at: run(start=(start, [])[at], pool=pool, attempt=10 + at), (0, 1))
         progress(STAGE, 0.4)
         # Each of the two best sets may now borrow the rules of all the others.
         tried = sorted(tried + self.unaided, key=lambda found: found.score)
         borrowed = [rule for found in tried for rule in found.rules]
-        tried += _side_by_side(
-            partial(run, start=tried[0].rules, pool=borrowed, heat=WARM, attempt=12),
-            partial(run, start=tried[1].rules, pool=borrowed, heat=WARM, attempt=13),
+        tried += side_by_side(
+            lambda rank: run(start=tried[rank].rules, pool=borrowed, heat=WARM, attempt=12 + rank), (0, 1)
         )
         progress(STAGE, 0.8)
         found = min(tried, key=lambda found: found.score)
@@ -129,11 +128,6 @@ def _finished(problem: Problem, caution: Caution, rules: list[Draft]) -> list[Dr
     rules = add_context(problem, [replace(rule, tests=own) for rule, own in zip(rules, tests, strict=True)])
     rules = add_behaviour(problem, without_idle_rules(problem.tally, rules))
     return [in_reading_order(problem, rule) for rule in rules]
-
-
-def _side_by_side(*runs: Callable[[], Found]) -> list[Found]:
-    with ThreadPoolExecutor(len(runs)) as threads:
-        return list(threads.map(lambda run: run(), runs))
 
 
 def _is_usable(candidate: Candidate, problem: Problem) -> bool:
