@@ -16,6 +16,7 @@ from rulegen.data.options import DEFAULTS, ReadOptions
 from rulegen.data.read import Data, read_batches, siem_addresses
 from rulegen.data.write import EventWriter
 from rulegen.rules.alerts import DEFAULT_SUPPRESS
+from rulegen.rules.backtest_outcome import result_of
 from rulegen.rules.backtest_result import BacktestResult
 from rulegen.rules.backtest_run import Run
 from rulegen.rules.cluster import Job, run_on_cluster
@@ -100,7 +101,7 @@ def backtest(
             run.add_all(read_batches(data, keep=run.keep, options=run.options, notes=run.notes, progress=progress))
         if by and (missing := run.missing_by):
             raise BadInput(f"--by {missing[0]}: the data has no values for this field. Check its name.")
-        result = run.result(quiet)
+        result = result_of(run, quiet)
         if window and truth and result.unit != "windows":
             raise BadInput(f"--window {window}: no event has a time and {', '.join(grouping.by)}. Check the fields.")
         if read_because:

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from rulegen.core.conditions import Test, TimePart, field_tests, replace_tests
-from rulegen.core.errors import BadInput
 from rulegen.core.schemas import Schema, name_key
 from rulegen.core.table import Column, Numbers, Table
 from rulegen.core.windows import distinct
@@ -18,18 +17,16 @@ from rulegen.data.arrow import to_table
 from rulegen.data.buffers import from_numpy, from_strings, lists_of
 from rulegen.data.cases import Cases
 from rulegen.data.events import event_entities
-from rulegen.data.incidents import NO_TIMES, Incidents
+from rulegen.data.incidents import Incidents
 from rulegen.data.labels import Labeller, says_benign
 from rulegen.data.options import ReadOptions
 from rulegen.data.times import epoch_seconds
 from rulegen.data.write import EventWriter
 from rulegen.rules.alert_stream import AlertStream, Placed
-from rulegen.rules.backtest_result import BacktestResult, RuleResult
 from rulegen.rules.binding import Binder
 from rulegen.rules.clock import Clock, may_place_events
-from rulegen.rules.confusion import plain_count
 from rulegen.rules.correlate import Correlator, Matches
-from rulegen.rules.counts import Counts, count_hits, rule_hits
+from rulegen.rules.counts import count_hits, rule_hits
 from rulegen.rules.grouping import Grouping
 from rulegen.rules.key_ids import key_ids, window_ids
 from rulegen.rules.rule import Rule, RuleSet
@@ -73,7 +70,7 @@ def _joined(batches: list[_Batch]) -> _Batch:
 
 
 class Run:
-    """Give `keep` to the reader, `add_all` its batches, then ask for the `result`."""
+    """Give `keep` to the reader, and `add_all` its batches. `result_of` then says what it found."""
 
     def __init__(
         self,
@@ -265,7 +262,10 @@ class Run:
         if self.writer and rows.events is not None:
             self.writer.write(_hit_events(rows.events, self.rules.rules, hits))
 
-    def _settle_waiting(self, spool: IO[bytes]) -> None:
+    def settle_waiting(self) -> None:
+        """Once every batch has been added."""
+        if (spool := self.spool) is None:
+            return
         spool.seek(0)
         for _ in range(self.spooled):
             rows, packed, matches = pickle.load(spool)  # a nameless file that only this run has written
@@ -274,86 +274,6 @@ class Run:
                 matches[index] = correlator.hits(matches[index])
                 hits[index] = matches[index].mask(rows.count)
             self._settle(rows, hits, matches)
-
-    def result(self, suppress: int) -> BacktestResult:
-        if self.spool:
-            self._settle_waiting(self.spool)
-        counts, warnings, notes = self.counts, list(self.rules.warnings), [*self.notes, *self.binder.notes]
-        class_of, names = np.arange(len(counts.names)), counts.names
-        if self.labeller:
-            class_of, names = self.labeller.resolve(counts.names)
-            counts = counts.regrouped(class_of, names)
-            notes += self.labeller.notes
-            if not counts.tally.cases[0]:
-                warnings.append(
-                    f"No label in {self.labeller.field!r} is benign. If one should be, pass --benign VALUE."
-                )
-        if self.incidents:
-            if not self.clock.timed:
-                raise BadInput(NO_TIMES)
-            warnings += self.incidents.unmatched(self.incidents_seen)
-        windows = None
-        if self.window_cases:
-            if (judged := self.window_cases.judged(len(self.rules.rules), class_of, names)).count:
-                windows, counts = judged, counts.with_cases(judged.counts)
-            if self.window_cases.outside:
-                lacking = " or ".join(["a time", *self.grouping.by])
-                outcome = "are in no window and no case" if windows else "the cases are not windows"
-                warnings.append(f"{self.window_cases.outside:,} events lack {lacking}, and so {outcome}.")
-
-        def cases_of(labels: np.ndarray, incidents: np.ndarray, in_window: np.ndarray) -> Cases | None:
-            if not self.labeller:
-                return Cases(labels, names, incidents) if self.incidents else None
-            own = class_of[labels]
-            return Cases(np.where(in_window >= 0, windows.classes_of(in_window), own) if windows else own, names)
-
-        results = [self._rule_result(counts, index) for index in range(len(self.rules.rules))]
-        for one in results:
-            if one.missing_fields:
-                outcome = "ran with those values missing" if one.can_hit else "cannot hit and is untested"
-                warnings.append(f"The data has no values for {', '.join(one.missing_fields)}, so {one.rule} {outcome}.")
-        return BacktestResult(
-            counts=counts,
-            rules=results,
-            schemas=list(self.binder.schemas),
-            warnings=warnings,
-            notes=notes + self._alert_notes(results),
-            skipped=self.rules.skipped,
-            unit="windows" if windows else "incidents" if self.incidents else "rows",
-            by=self.grouping.by,
-            window=self.grouping.window if windows else None,
-            alerts=None
-            if self.clock.failure
-            else self.alerts.findings(cases_of, bool(self.labeller or self.incidents), suppress),
-        )
-
-    def _alert_notes(self, results: Sequence[RuleResult]) -> list[str]:
-        if self.clock.failure:
-            return [f"Alerts are not counted, as {self.clock.failure}"]
-        notes = []
-        if self.clock.timed and self.clock.untimed:
-            notes.append(f"{self.clock.untimed:,} events have no time, and raise no alert.")
-        if self.clock.timed and not self.has_entities and any(one.hits and not one.rule.correlation for one in results):
-            notes.append("No field names an entity, so all of a rule's hits suppress each other. Name one with --by.")
-        if self.clock.timed and self.labeller and self.labeller.weight:
-            notes.append("Alerts are counted on the rows as they are, without their weights.")
-        return notes
-
-    def _rule_result(self, counts: Counts, index: int) -> RuleResult:
-        caught = zip(counts.names, counts.tally.by_rule[index], strict=True)
-        correlator = self.correlators.get(index)
-        lacks_times = correlator is not None and not self.clock.timed
-        return RuleResult(
-            rule=self.rules.rules[index],
-            hits=int(counts.hits_by_rule[index]),
-            hits_alone=int(counts.hits_alone[index]),
-            windows=len(correlator.fired) if correlator else None,
-            confusion=counts.of_rule(index),
-            added=counts.added_by(index),
-            classes={name: plain_count(cases) for name, cases in caught if cases},
-            missing_fields=self.binder.missing_fields(index) + ["time"] * lacks_times,
-            can_hit=self.binder.can_hit(index) and not lacks_times,
-        )
 
 
 def _hit_events(batch: pa.Table, rules: Sequence[Rule], hits: Sequence[np.ndarray]) -> pa.Table:

@@ -12,6 +12,7 @@ from rulegen.core.progress import Progress
 from rulegen.core.table import Numbers, Table, Texts
 from rulegen.data.labels import MISSING, Labeller, find_field
 from rulegen.rules.alerts import DEFAULT_SUPPRESS
+from rulegen.rules.backtest_outcome import result_of
 from rulegen.rules.backtest_result import BacktestResult
 from rulegen.rules.backtest_run import Run
 from rulegen.rules.counts import Counts, Tally
@@ -52,7 +53,7 @@ def count_in_server(run: Run, address: str, progress: Progress) -> BacktestResul
     if not counts:
         raise source.no_events()
     run.counts += _as_counts(counts, run.labeller)
-    result = run.result(DEFAULT_SUPPRESS)
+    result = result_of(run, DEFAULT_SUPPRESS)
     notes = [*result.notes, *counter.notes, "Counted in the server. To count alerts too, read the events with --local."]
     return replace(result, notes=notes, warnings=[*result.warnings, *dict.fromkeys(counter.warnings)])
 

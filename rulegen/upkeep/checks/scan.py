@@ -13,6 +13,7 @@ from rulegen.core.schemas import name_key
 from rulegen.data.labels import Labeller
 from rulegen.data.options import ReadOptions
 from rulegen.data.read import Data, read_batches
+from rulegen.rules.backtest_outcome import result_of
 from rulegen.rules.backtest_result import BacktestResult
 from rulegen.rules.backtest_run import Run
 from rulegen.rules.grouping import choose_grouping
@@ -65,4 +66,4 @@ def scan(
             plain.notes, run = run.notes, plain
         for batch, times in run.adding(chain([first], batches)):
             live.add(batch, times)
-        return Scan(run.result(suppress), live, *run.alerts.activity())
+        return Scan(result_of(run, suppress), live, *run.alerts.activity())
