@@ -19,6 +19,7 @@ from rulegen.data.numerals import (
 from rulegen.data.reading import Batch, Reading
 
 _MOSTLY = 0.9
+_ROUNDED_SIZE = r"\d[\d.,]* ?([KMGT]i?)?B"
 
 
 def typed_column(name: str, batches: Sequence[Batch], reading: Reading) -> pa.ChunkedArray:
@@ -101,6 +102,14 @@ def _noting_strays(name: str, pieces: list[pa.Array], reading: Reading) -> list[
     texts = [piece for piece in pieces if piece.type == pa.string() and piece.null_count < len(piece)]
     if reading.is_label(name) or not texts:
         return pieces
+    first = without_placeholders(texts[0][:256]).drop_null()
+    if len(first) and "byte" in name.lower() and matching(first, _ROUNDED_SIZE).all():
+        message = (
+            f"{name!r} holds rounded sizes such as {first[0].as_py()!r}, as Kibana shows them. "
+            "Set the field's format to Number in the data view and export again, or use `rulegen pull`."
+        )
+        reading.refuse(name, message)
+        reading.note(message)
     numbers = sum(len(piece) - piece.null_count for piece in pieces if piece.type in (pa.int64(), pa.float64()))
     if not numbers and not matching(texts[0].drop_null()[:16], NUMBER).any():
         return pieces

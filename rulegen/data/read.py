@@ -77,13 +77,13 @@ def read_events(
     options: ReadOptions = DEFAULTS,
     progress: Progress = silent,
     may_spill: bool = False,
-    garbled: dict[str, BadInput] | None = None,
+    unusable: dict[str, BadInput] | None = None,
 ) -> Events:
     """All the events as one table, with one type for each field. If it `may_spill`, a large one is a `DiskTable`.
 
-    A field with bytes of another encoding is an error or, for a caller that may not need it, an entry in `garbled`.
+    A field that was saved with loss is an error or, for a caller that may not need it, an entry in `unusable`.
     """
-    reading = Reading(options, None, [], garbled=garbled)
+    reading = Reading(options, None, [], unusable=unusable)
     batches, shelf = _gathered(_batches(data, reading, progress), may_spill)
     names = list(dict.fromkeys(name for batch in batches for name in batch.columns))
     if not any(batch.ordered for batch in batches):

@@ -31,7 +31,7 @@ class Reading:
     # Fields that earlier batches showed to be numbers, which a reader may parse as such at once.
     numeric: dict[str, pa.DataType] = field(default_factory=dict)
     infinities: Counter[str] = field(default_factory=Counter)
-    garbled: dict[str, BadInput] | None = None  # where it is given, the caller refuses the fields that it uses
+    unusable: dict[str, BadInput] | None = None  # where it is given, the caller refuses the fields that it uses
     header_spellings: dict[str, str] = field(default_factory=dict)
 
     def wants(self, name: str) -> bool:
@@ -44,6 +44,11 @@ class Reading:
     def note(self, finding: str) -> None:
         if finding not in self.notes:
             self.notes.append(finding)
+
+    def refuse(self, name: str, message: str) -> None:
+        if self.unusable is None:
+            raise BadInput(message)
+        self.unusable.setdefault(name, BadInput(message))
 
     def note_infinities(self) -> None:
         for name, count in sorted((+self.infinities).items()):

@@ -75,7 +75,7 @@ class _Preparation:
     ) -> None:
         self.settings, self.labels, self.options = settings, labels, options
         self.target = load_target(settings.target) if settings.target else None
-        self.garbled: dict[str, BadInput] = {}
+        self.unusable: dict[str, BadInput] = {}
         self.events = self._read(data, progress)
         progress("Choosing fields", None)
         self.schema = recognise(self.events.table.columns)
@@ -111,8 +111,8 @@ class _Preparation:
         fields, view = self._view(sample)
         used = [*fields.source_names.values(), *self.focus.source_names.values(), *self.labels.barred]
         used += [name for rule in (existing.rules.rules if existing else ()) for name in rule.fields]
-        for name in filter(self.garbled.__contains__, used):
-            raise self.garbled[name]
+        for name in filter(self.unusable.__contains__, used):
+            raise self.unusable[name]
         if test is not None:
             _require_fields(held_out, fields, "--test")
             if lacking := self._usual_fields_lacking(held_out, fields):
@@ -143,7 +143,7 @@ class _Preparation:
         )
 
     def _read(self, data: Data, progress: Progress = silent) -> Events:
-        return read_events(data, options=self.options, progress=progress, may_spill=True, garbled=self.garbled)
+        return read_events(data, options=self.options, progress=progress, may_spill=True, unusable=self.unusable)
 
     def _sample(self, part: Part) -> Part:
         width = MAX_ITEMS // 2 if self.settings.item else len(self.plain)

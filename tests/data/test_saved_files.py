@@ -14,6 +14,7 @@ from rulegen.data.simulator import simulate
 from rulegen.learning.learn import learn
 from rulegen.rules.backtest import backtest
 from rulegen.rules.load import parse_rules
+from tests.sigma_examples import sigma
 
 FLOWS = [flow | {"ts": round(flow["ts"])} for flow in simulate(2000).to_pylist()]
 
@@ -80,6 +81,13 @@ def test_nothing_is_learned_on_garbled_values(tmp_path):
     frame.to_csv(tmp_path / "flows.csv", index=False, encoding="cp1252")
     with pytest.raises(BadInput, match=r"'service'.*--encoding cp1252"):
         learn(tmp_path / "flows.csv", label="label")
+
+
+def test_sizes_that_kibana_has_rounded_are_not_compared(tmp_path):
+    (path := tmp_path / "discover.csv").write_text("source.bytes,destination.port\n1.2KB,22\n-,22\n980B,80\n")
+    with pytest.raises(BadInput, match=r"'source.bytes' holds rounded sizes such as '1.2KB'"):
+        backtest(parse_rules([sigma({"source.bytes|gt": 1000})]), path)
+    assert backtest(parse_rules([sigma({"destination.port": 22})]), path).counts.hits == 2
 
 
 def test_the_batches_of_a_file_read_day_and_month_in_one_way(tmp_path):

@@ -46,10 +46,8 @@ def _refuse_garbled(batch: Batch, reading: Reading) -> None:
         if values.type == pa.string() and not reading.is_label(name):
             garbled += values.filter(pc.match_substring(values, REPLACEMENT))[:1].to_pylist()
         if garbled:
-            refusal = BadInput(
+            reading.refuse(
+                name,
                 f"{batch.source}: {garbled[0][:60]!r} in {name!r} is not UTF-8. Name the file's encoding: --encoding "
-                f"cp1252 for most files from Windows, or --encoding utf-8 to read stray bytes as {REPLACEMENT}."
+                f"cp1252 for most files from Windows, or --encoding utf-8 to read stray bytes as {REPLACEMENT}.",
             )
-            if reading.garbled is None:
-                raise refusal
-            reading.garbled.setdefault(name, refusal)

@@ -12,6 +12,7 @@ from rulegen.core.features import Feature
 from rulegen.core.names import plain_names
 from rulegen.core.progress import Progress
 from rulegen.core.windows import first_rows
+from rulegen.data.buffers import table_of
 from rulegen.data.cases import BENIGN, Cases
 from rulegen.learning.captures.choice import best_cover, shortlist, with_eliminations
 from rulegen.learning.captures.findings import cautions
@@ -116,7 +117,8 @@ def _dataset(scene: Scene, leads: list[Lead], others: Sequence[Rule]) -> Dataset
     sources = {plain[name]: name for name in plain if plain[name] in used}
     # Captures last minutes and lie months apart, so their times give no rates per day.
     wanted = {*sources.values(), *(field for rule in others for field in rule.fields)}
-    whole = EventPart(captures.events.arrow.select([name for name in plain if name in wanted]), cases, None, None)
+    columns = {name: captures.events.arrow[name] for name in plain if name in wanted}
+    whole = EventPart(table_of(columns, captures.events.table.rows), cases, None, None)
     conditions = [*(lead.condition for lead in leads), *(rule.condition for rule in others)]
     taking_part = ~attack | np.logical_or.reduce(evaluate_all(conditions, captures.table))
     taking_part[first_rows(files, len(captures.names))] = True
