@@ -28,6 +28,12 @@ class _Dumper(yaml.SafeDumper):
             node.flow_style = False  # so that more keys can be appended
         super().serialize(node)
 
+    def write_double_quoted(self, text: str, split: bool = True) -> None:
+        """Direction marks and other unseen characters are spelled out, so that a reviewer sees what is there."""
+        self.allow_unicode = False
+        super().write_double_quoted(text, split)
+        self.allow_unicode = True
+
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = '"' if not text.isprintable() else "'" if isinstance(text, Quoted) else None
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)

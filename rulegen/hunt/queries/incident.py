@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rulegen.core.errors import BadInput
+from rulegen.core.printable import printable
 from rulegen.core.progress import Progress, silent
 from rulegen.core.wording import listed
 from rulegen.hunt.graph.build import build_graph
@@ -22,7 +23,7 @@ from rulegen.hunt.queries.query import Query
 from rulegen.hunt.queries.rights import RIGHTS
 from rulegen.hunt.queries.story import ALONE, START_UP_SECONDS, TELLING_RIGHTS, singles_out, story_of
 from rulegen.hunt.queries.yaml_query import read_yaml_query
-from rulegen.rules.plain_yaml import yaml_text
+from rulegen.rules.plain_yaml import Quoted, yaml_text
 
 if TYPE_CHECKING:
     from rulegen.data.options import ReadOptions
@@ -70,7 +71,8 @@ def _document(graph: ProvenanceGraph, actor: int, edges: list[int], indicators: 
         stem = re.sub(r"[^a-z0-9_.]+", "_", stem)[:_LONGEST_KEY] or kind
         taken[stem] += 1
         keys[number] = stem if taken[stem] == 1 else f"{stem}-{taken[stem]}"
-        nodes[keys[number]] = {"type": kind, "like": name} if name and "*" not in name else kind
+        is_plain = name and name.isprintable() and "*" not in name  # a query can hold no other hint
+        nodes[keys[number]] = {"type": kind, "like": Quoted(name)} if is_plain else kind
     steps: dict[str, Any] = {}
     led_by: dict[int, str] = {}
     for edge in edges:
@@ -83,7 +85,7 @@ def _document(graph: ProvenanceGraph, actor: int, edges: list[int], indicators: 
             steps[do]["after"] = led_by[source]
         if action in (Action.START, Action.REMOTE_THREAD):
             led_by.setdefault(target, do)
-    title = f"Like the incident around {listed(indicators, 'and')}"
+    title = printable(f"Like the incident around {listed(indicators, 'and')}")
     return {"title": title, "actor": keys[actor], "nodes": nodes, "steps": steps}
 
 
