@@ -180,6 +180,11 @@ def test_no_events_and_old_events_do_not_pass(pack, quiet_day):
     assert faults(check(pack, old, max_age="2h")) == [("stale_data", None)]
 
 
+def test_a_given_budget_holds_for_each_rule(rule, quiet_day):
+    rate = backtest(rule, quiet_day).rules[0].hits / len(quiet_day)
+    assert [check(rule, quiet_day, max_fpr=rate * factor).passed for factor in (0.5, 1.5)] == [False, True]
+
+
 def test_a_damaged_report_is_a_clear_error(pack, quiet_day, tmp_path):
     copy = shutil.copytree(pack, tmp_path / "pack")
     (copy / "report.json").write_text("<<<<<<< HEAD")

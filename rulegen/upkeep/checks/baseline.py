@@ -1,6 +1,7 @@
 """How the fields and the rules usually behave: as a pack recorded it, or as in some reference events."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from rulegen.core.errors import BadInput
 from rulegen.core.windows import parse_duration
-from rulegen.data.field_profile import field_profile
+from rulegen.data.field_profile import STEPS, field_profile
 from rulegen.rules.alerts import DEFAULT_SUPPRESS
 from rulegen.rules.confusion import CELLS, Confusion
 from rulegen.rules.rule_files import one_mapping
@@ -39,7 +40,7 @@ class Baseline:
     label: str | None = None
     benign: tuple[str, ...] = ()
     max_fpr: float | None = None
-    accepted_fpr: float = 0.0  # the most that the pack's own measurement allows: whoever deployed it saw that
+    accepted_fpr: float = 0.0  # --max-fpr, or the most that the pack's measurement allows, which its owner saw
     max_alerts_per_day: float | None = None
     true_alerts_per_day: float = 0.0
     suppress: int = DEFAULT_SUPPRESS
@@ -58,19 +59,19 @@ def pack_baseline(rules: str | os.PathLike[str]) -> Baseline:
         overall, alerts = _confusion(report["overall"]), report.get("alerts")
         classes = {one["name"]: one for one in report.get("classes", ())}
         return Baseline(
-            fields=dict(manifest.get("fields") or {}),
+            fields={_text(name): _profile(one) for name, one in (manifest.get("fields") or {}).items()},
             rules={rule["id"]: _usual(rule, classes.get(rule["attack"]), by_row) for rule in report["rules"]},
             overall=overall,
             has_rows=not report.get("shortlist"),
-            label=settings.get("label"),
-            benign=tuple(settings.get("benign") or ()),
-            max_fpr=settings.get("max_fpr"),
+            label=_text(settings.get("label") or "") or None,
+            benign=tuple(map(_text, settings.get("benign") or ())),
+            max_fpr=_budget(settings.get("max_fpr")),
             accepted_fpr=upper_bound(overall.fpr, overall.fp + overall.tn) if overall and overall.fpr else 0.0,
-            max_alerts_per_day=settings.get("max_alerts_per_day"),
-            true_alerts_per_day=(alerts["true"] or 0) / alerts["days"] if alerts and alerts["days"] else 0.0,
+            max_alerts_per_day=_budget(settings.get("max_alerts_per_day")),
+            true_alerts_per_day=_amount((alerts["true"] or 0) / alerts["days"]) if alerts and alerts["days"] else 0.0,
             suppress=parse_duration(settings.get("suppress") or f"{DEFAULT_SUPPRESS}s"),
         )
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise BadInput(
             f"{rules}: pack.yml or report.json is not as rulegen wrote it ({error}). Restore it, or learn again."
         ) from error
@@ -92,10 +93,42 @@ def with_reference(baseline: Baseline, reference: Scan) -> Baseline:
     )
 
 
+def _profile(profile: Mapping[str, Any]) -> dict[str, Any]:
+    checked = {"type": _text(profile["type"]), **_shape(profile)}
+    return checked | ({"benign": _shape(profile["benign"])} if "benign" in profile else {})
+
+
+def _shape(shape: Mapping[str, Any]) -> dict[str, Any]:
+    checked: dict[str, Any] = {"missing": _amount(shape["missing"])}
+    if "top" in shape:
+        checked["top"] = {str(value): _amount(share) for value, share in shape["top"].items()}
+    if "positive" in shape:
+        checked["positive"] = _amount(shape["positive"])
+    if "steps" in shape:
+        checked["steps"] = [float(step) for step, _ in zip(shape["steps"], STEPS, strict=True)]
+    return checked
+
+
+def _amount(value: Any) -> float:
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{value} is no count or share")
+    return float(value)
+
+
+def _budget(value: Any) -> float | None:
+    return None if value is None else float(value)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r:.40} is not text")
+    return value
+
+
 def _usual(rule: Mapping[str, Any], attack: Mapping[str, Any] | None, by_row: bool) -> Usual:
-    confusion, size = _confusion(rule["test"]), 1
+    confusion, size = _confusion(rule["test"]), 1.0
     if attack and attack["episodes"]:
-        size = (attack["training_cases"] + attack["test_cases"]) / attack["episodes"]
+        size = _amount((attack["training_cases"] + attack["test_cases"]) / attack["episodes"])
     return Usual(_hit_rate(confusion) if confusion and by_row else None, confusion, hits_per_episode=size)
 
 
@@ -104,7 +137,7 @@ def _longest_pause(hit: np.ndarray, with_events: np.ndarray) -> int:
 
 
 def _confusion(figures: Mapping[str, Any] | None) -> Confusion | None:
-    return Confusion(*(float(figures[cell] or 0) for cell in CELLS)) if figures else None
+    return Confusion(*(_amount(figures[cell] or 0) for cell in CELLS)) if figures else None
 
 
 def _hit_rate(confusion: Confusion) -> float | None:

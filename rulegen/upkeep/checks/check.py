@@ -46,7 +46,7 @@ def check(
     oldest = None if max_age is None else time.time() - parse_duration(max_age)
     loaded, baseline = load_rules(rules, skip_unsupported=skip_unsupported), pack_baseline(rules)
     if max_fpr is not None:
-        baseline = replace(baseline, max_fpr=max_fpr, accepted_fpr=0)
+        baseline = replace(baseline, max_fpr=max_fpr, accepted_fpr=max_fpr)
     if max_alerts_per_day is not None:
         baseline = replace(baseline, max_alerts_per_day=max_alerts_per_day, true_alerts_per_day=0)
     labelled_as = (label, benign) if label else baseline.label and (baseline.label, benign or baseline.benign)
