@@ -4,6 +4,7 @@ import io
 import json
 import os
 import random
+import shutil
 import zipfile
 from contextlib import suppress
 from unittest import mock
@@ -25,6 +26,11 @@ from rulegen.data.times import epoch_seconds
 from rulegen.explain.groups import read_groups
 from rulegen.explain.narrator import Narrator
 from rulegen.explain.onnx_detector import onnx_detector
+from rulegen.hunt.hunt import hunt
+from rulegen.learning.relearning.standing import Standing
+from rulegen.packets.detector_inputs import INPUT_NAMES
+from rulegen.report.check_text import check_text
+from rulegen.report.hunt_html import hunt_html
 from rulegen.rules.backtest import backtest
 from rulegen.rules.compile import BACKENDS, compile_rules
 from rulegen.rules.example_checks import check_examples
@@ -33,7 +39,11 @@ from rulegen.rules.load import load_rules
 from rulegen.rules.pack import check_destination
 from rulegen.rules.techniques import load_techniques
 from rulegen.siem.profiles import load_profile
+from rulegen.upkeep.checks.check import check
+from rulegen.upkeep.verdicts import FALSE, TRUE, UNDECIDED, read_verdicts
+from rulegen.watching.model_file import load_baseline
 from tests.explain.test_detectors import save_onnx
+from tests.hunt.hunting.test_queries import NODE_LINK, QUERY
 from tests.properties import samples
 from tests.properties.damage import damaged_bytes, damaged_values
 
@@ -148,9 +158,7 @@ def pack(rng, folder):
     use_rules(folder / "pack")
 
 
-@trial
-def model(rng, folder):
-    data = samples.model().to_bytes()
+def damaged_arrays(rng, data):
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     if rng.random() < 0.6:
@@ -160,8 +168,80 @@ def model(rng, folder):
     else:
         name = rng.choice(list(members))
         members[name] = damaged_bytes(rng, members[name])
-    read = Model.from_bytes(damaged_bytes(rng, data) if rng.random() < 0.1 else samples.zipped(members))
+    return damaged_bytes(rng, data) if rng.random() < 0.1 else samples.zipped(members, zipfile.ZIP_STORED)
+
+
+@trial
+def model(rng, folder):
+    read = Model.from_bytes(damaged_arrays(rng, samples.model().to_bytes()))
     Narrator(read, b"key").explain_rows([{"a": "90", "b": "2", "proto": "tcp", "cmd": "-enc"}])
+
+
+@trial
+def kitnet(rng, folder):
+    content = damaged_arrays(rng, (samples.STORED / "kitnet-1.npz").read_bytes())
+    baseline = load_baseline(saved(folder / "kitnet.npz", content))
+    with np.errstate(over="ignore"):
+        assert baseline.black_box().score(np.ones((2, len(INPUT_NAMES)))).shape == (2,)
+
+
+@trial
+def pack_record(rng, folder):
+    """What `check` compares with."""
+    manifest, report = samples.pack_record()
+    if rng.random() < 0.5:
+        manifest = damaged_values(rng, manifest)
+    else:
+        report = damaged_values(rng, report)
+    saved(folder / "checked/pack.yml", yaml.dump(manifest, Dumper=yaml.CSafeDumper).encode())
+    saved(folder / "checked/report.json", json.dumps(report).encode())
+    saved(folder / "checked/rules/rule.yml", (samples.STORED / "pack-1/rules/port_scan_1.yml").read_bytes())
+    flows = samples.flows()
+    check_text(check(folder / "checked", rng.choice([flows, flows.drop_columns("label")])))
+
+
+@trial
+def standing_pack(rng, folder):
+    """What learning again starts from."""
+    name = rng.choice(["pack.yml", "seen.bin", "rules/port_scan_1.yml", "filters/web_check.yml"])
+    copy = shutil.copytree(samples.STORED / "pack-1", folder / "standing", dirs_exist_ok=True)
+    content = (copy / name).read_bytes()
+    is_text = name.endswith(".yml")
+    saved(
+        copy / name, damaged_yaml(rng, yaml.load(content, yaml.CSafeLoader)) if is_text else damaged_bytes(rng, content)
+    )
+    standing = Standing(copy)
+    assert all(one.size >= 0 and standing.taken.ids for one in standing.incumbents)
+    standing.rejected()
+    if standing.seen:
+        assert standing.seen.marks.tobytes() == (samples.STORED / "pack-1/seen.bin").read_bytes()
+
+
+@trial
+def verdicts(rng, folder):
+    words = [rng.choice([word, word, damaged_text(rng, word)]) for word in rng.sample(samples.VERDICTS, 3)]
+    column = rng.choice([words, [words, [], words[:1]]])
+    table = to_table(pa.table({rng.choice(["verdict", "workflow_tags", "label"]): column}))
+    read = read_verdicts(table, benign=rng.choice([(), (), [damaged_text(rng, "f*")]]))
+    assert len(read.values) == 3 and set(read.values) <= {TRUE, FALSE, UNDECIDED}
+
+
+@trial
+def hunt_query(rng, folder):
+    if rng.random() < 0.6:
+        query = saved(folder / "query.yml", damaged_yaml(rng, yaml.load(QUERY, yaml.CSafeLoader)))
+    else:
+        query = saved(folder / "query.json", json.dumps(damaged_values(rng, NODE_LINK)).encode())
+    hunt_html(hunt(query, samples.STORED / "graph-1.graph"), 1)
+
+
+@trial
+def saved_graph(rng, folder):
+    content = bytearray((samples.STORED / "graph-1.graph").read_bytes())
+    for _ in range(rng.choice([1, 2, 8])):  # in place, as a file of another size gets no further than its header
+        content[rng.randrange(len(content))] = rng.choice([0, 1, 127, 255, rng.randrange(256)])
+    (folder / "hosts.graph").unlink(missing_ok=True)  # the last one may still be mapped
+    hunt_html(hunt("lsass-dump", saved(folder / "hosts.graph", content)), 1)
 
 
 @trial

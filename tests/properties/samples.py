@@ -7,10 +7,13 @@ import json
 import lzma
 import tarfile
 import zipfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
+import yaml
 
 from rulegen.core.briefing import Briefing, Counting, StoredRule
 from rulegen.core.conditions import And, Compare, Like, OneOf, Wildcard
@@ -18,7 +21,9 @@ from rulegen.core.derived import Derived
 from rulegen.core.features import Feature
 from rulegen.core.forest import Forest
 from rulegen.core.model import Model
+from rulegen.data.read import read_events
 
+STORED = Path(__file__).parents[1] / "fixtures" / "formats"
 CSV = b'ts,host,port,cmd,label\n2027-01-02T05:55:00Z,a,80,"x, ""y""",benign\n2027-01-02T05:56:00Z,b,"1,024",,scan\n'
 DELIMITED = [
     CSV,
@@ -61,6 +66,7 @@ CORRELATION = {
         "aliases": {"who": {"encoded": "host"}},
         "condition": {"gte": 1, "field": "port"},
     },
+    "rulegen": {"examples": {"must_hit": [{"events": [{"cmd": "-enc", "port": 80}], "repeat": 2, "every": "1m"}]}},
 }
 FILTER = {
     "title": "Known",
@@ -75,6 +81,7 @@ MANIFEST = {
     "generated": {"rules/rule.yml": "sha256:0"},
 }
 PIPELINE = {"name": "Names", "transformations": [{"type": "field_name_mapping", "mapping": {"cmd": "Command Line"}}]}
+VERDICTS = ["TP", "False Positive", "benign", "disposition:2", "undetermined", "fp, duplicate", "1", "no", "scan"]
 TECHNIQUES = {"Port scan": {"tags": ["attack.t1046"], "level": "low"}, "Flood": "t1498"}
 SITE_PROFILE = {
     "extends": "cim",
@@ -97,6 +104,32 @@ SIEM_PROFILES = {
         }
     }
 }
+
+
+@cache
+def flows():
+    return read_events(STORED / "flows.csv").arrow
+
+
+@cache
+def pack_record():
+    """The parts of pack.yml and report.json that `check` reads, so that damage falls on those."""
+
+    def only(whole, keys):
+        return {key: whole[key] for key in keys.split()}
+
+    manifest = yaml.safe_load((STORED / "pack-1/pack.yml").read_bytes())
+    report = json.loads((STORED / "pack-1/report.json").read_bytes())
+    return {
+        **only(manifest, "format schema"),
+        "settings": only(manifest["settings"], "label benign max_fpr max_alerts_per_day suppress window"),
+        "fields": only(manifest["fields"], "proto duration"),
+    }, {
+        "overall": only(report["overall"], "tp fp fn tn"),
+        "alerts": only(report["alerts"], "true days"),
+        "classes": [only(one, "name episodes training_cases test_cases") for one in report["classes"]],
+        "rules": [only(one, "id attack") | {"test": only(one["test"], "tp fp fn tn")} for one in report["rules"]],
+    }
 
 
 def json_lines(events):

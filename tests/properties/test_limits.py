@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import zipfile
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from rulegen.core.errors import BadInput
 from rulegen.core.forest import Forest
 from rulegen.core.model import Model
 from rulegen.data.read import read_batches
+from rulegen.rules.pack import write_pack
+from tests.packets.frames import pcap
 from tests.properties import samples
 
 resource = pytest.importorskip("resource")
@@ -91,6 +94,42 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     run = command(tmp_path, "backtest rule.yml events --hits hits.csv", file_bytes=10_000)
     assert "hits.csv cannot be written" in run.communicate()[1] and run.returncode == 2
     assert (tmp_path / "hits.csv").read_text() == "old" and len(list(tmp_path.iterdir())) == 3
+
+
+def test_sigterm_leaves_the_old_file_and_no_draft(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "out.csv").write_text("old")
+    with command(tmp_path, "features pipe --out out.csv") as run, (tmp_path / "pipe").open("wb", 0) as pipe:
+        pipe.write(pcap([]))
+        while run.poll() is None and not any(tmp_path.glob(".rulegen-*/draft")):
+            time.sleep(0.02)
+        run.terminate()
+        assert (run.communicate()[1], run.returncode) == ("", 143)
+    assert (tmp_path / "out.csv").read_text() == "old" and len(list(tmp_path.iterdir())) == 3
+
+
+def test_sigterm_between_two_renames_restores_the_pack(tmp_path):
+    def contents():
+        return {file: file.is_file() and file.read_bytes() for file in tmp_path.rglob("*")}
+
+    script = """if True:
+        import os, signal
+        from rulegen.cli import main
+        from rulegen.rules.pack import write_pack
+
+        def stopping(source, target, rename=os.replace):
+            rename(source, target)
+            if source.suffix == ".new":
+                signal.raise_signal(signal.SIGTERM)
+
+        os.replace = stopping
+        main.main = lambda: write_pack(".", manifest={}, source_names={}, files={"report.html": "new", "more": "new"})
+        main.run()
+    """
+    write_pack(tmp_path, manifest={}, source_names={}, files={"report.html": "old"})
+    before = contents()
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 143
+    assert contents() == before
 
 
 def test_a_closed_pipe_is_quiet_and_no_failed_gate(tmp_path):
