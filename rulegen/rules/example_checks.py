@@ -95,6 +95,8 @@ def _event(example: Any) -> dict[str, Any]:
         isinstance(value, str | int | float | None) for value in example.values()
     ):
         raise BadInput("an event maps fields to single values, as in {proto: tcp, duration: 2}.")
+    if any(value in (np.inf, -np.inf) for value in example.values()):
+        raise BadInput("no event holds an infinity. Write a large number, or null.")
     return {str(field): value for field, value in example.items()}
 
 

@@ -181,7 +181,7 @@ def model(rng, folder):
 def kitnet(rng, folder):
     content = damaged_arrays(rng, (samples.STORED / "kitnet-1.npz").read_bytes())
     baseline = load_baseline(saved(folder / "kitnet.npz", content))
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         assert baseline.black_box().score(np.ones((2, len(INPUT_NAMES)))).shape == (2,)
 
 

@@ -108,6 +108,12 @@ def test_a_malformed_example_is_refused(logic, old, new):
         failed(text_of(logic).replace(old, new, 1))
 
 
+def test_an_infinity_in_an_example_is_refused():
+    text = text_of(FLOOD).replace("must_hit:\n", "must_hit:\n      - {proto: .inf}\n")
+    with pytest.raises(BadInput, match="infinity"):
+        failed(text)
+
+
 def test_backtest_gates_on_examples_and_writes_junit(tmp_path):
     def run(*arguments):
         arguments = [tmp_path / "rule.yml", *arguments, "--junit", tmp_path / "out/junit.xml"]
