@@ -6,6 +6,7 @@ The flows are simulated, a million at a time, each million on its own days.
 import argparse
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -43,13 +44,19 @@ def write_flows(path: Path, rows: int, spoofed: bool = False) -> Path:
     return path
 
 
+def written_apart(path: Path, rows: int, spoofed: bool = False) -> Path:
+    """In another process, as a command's peak memory starts from that of its parent."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(write_flows, path, rows, spoofed).result()
+
+
 def backtests(folder: Path, rows: int) -> Iterator[list[object]]:
     (folder / "rules").mkdir()
     for name, text in RULES.items():
         (folder / "rules" / f"{name}.yml").write_text(text)
     for spoofed in (False, True):
         for size in (rows // 10, rows):
-            flows = write_flows(folder / "flows.parquet", size, spoofed)
+            flows = written_apart(folder / "flows.parquet", size, spoofed)
             run = rulegen("backtest", folder / "rules", flows, "--label", "label", "--json")
             assert run.json["overall"]["rows"] == size
             what = "`backtest`, two rules and two correlations" + ", every source distinct" * spoofed
@@ -58,7 +65,7 @@ def backtests(folder: Path, rows: int) -> Iterator[list[object]]:
 
 def learnings(folder: Path, rows: int) -> Iterator[list[object]]:
     for size in (rows // 10, rows):
-        flows = write_flows(folder / "flows.parquet", size)
+        flows = written_apart(folder / "flows.parquet", size)
         run = rulegen("learn", flows, "--label", "label", "--out", folder / f"pack{size}", "--json")
         assert run.json["data"]["training_rows"] + run.json["data"]["test_rows"] == size
         yield ["`learn`", f"{size:,}", f"{run.seconds:.1f}", f"{run.megabytes:,.0f}"]

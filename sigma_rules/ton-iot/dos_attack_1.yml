@@ -1,7 +1,7 @@
-title: DoS - duration up to 1.47 ms, 29 to 41 client bytes
-id: 3944c03c-98d3-5de8-9c52-3cdd19eac512
+title: DoS - at least 1 client packet, at most 60 client bytes
+id: b3ec900e-05b0-5303-9699-184be329149f
 status: experimental
-description: Detects flows with duration of at most 1.47 ms, 29 to 41 bytes sent by the client and 39 to 50 bytes sent by the server, as learned from dos events.
+description: Detects TCP flows with at least 1 packet sent by the client, at most 60 bytes sent by the client and 39 to 42 bytes sent by the server, as learned from dos events.
 date: 2027-01-02
 tags:
   - attack.impact
@@ -10,14 +10,15 @@ logsource:
   service: conn
 detection:
   selection:
-    duration|lte: 0.00147
-    src_ip_bytes|gt: 28
-    src_ip_bytes|lte: 41
+    proto: 'tcp'
+    src_pkts|gt: 0
+    src_ip_bytes|lte: 60
     dst_ip_bytes|gt: 38
-    dst_ip_bytes|lte: 50
+    dst_ip_bytes|lte: 42
   condition: selection
 fields:
-  - duration
+  - proto
+  - src_pkts
   - src_ip_bytes
   - dst_ip_bytes
 falsepositives:
@@ -25,16 +26,19 @@ falsepositives:
 level: medium
 rulegen:
   class: dos
+  also_catches:
+    - scanning
+    - backdoor
   method: search
-  training_cases: 5958
-  checksum: '6bf88e84'
+  training_cases: 10911
+  checksum: 'f2b938e0'
   examples:
     must_hit:
-      - {duration: 0.00147, src_ip_bytes: 29, dst_ip_bytes: 39}
-      - {duration: 0.00147, src_ip_bytes: 41, dst_ip_bytes: 50}
+      - {proto: 'tcp', src_pkts: 1, src_ip_bytes: 60, dst_ip_bytes: 39}
+      - {proto: 'tcp', src_pkts: 1, src_ip_bytes: 60, dst_ip_bytes: 42}
     must_not_hit:
-      - {duration: 0.00148, src_ip_bytes: 29, dst_ip_bytes: 39}
-      - {duration: 0.00147, src_ip_bytes: 28, dst_ip_bytes: 39}
-      - {duration: 0.00147, src_ip_bytes: 42, dst_ip_bytes: 39}
-      - {duration: 0.00147, src_ip_bytes: 29, dst_ip_bytes: 38}
-      - {duration: 0.00147, src_ip_bytes: 29, dst_ip_bytes: 51}
+      - {proto: 'tcp', src_pkts: 0, src_ip_bytes: 60, dst_ip_bytes: 39}
+      - {proto: 'tcp', src_pkts: 1, src_ip_bytes: 61, dst_ip_bytes: 39}
+      - {proto: 'tcp', src_pkts: 1, src_ip_bytes: 60, dst_ip_bytes: 38}
+      - {proto: 'tcp', src_pkts: 1, src_ip_bytes: 60, dst_ip_bytes: 43}
+      - {proto: 'other', src_pkts: 1, src_ip_bytes: 60, dst_ip_bytes: 39}

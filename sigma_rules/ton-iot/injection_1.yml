@@ -1,7 +1,7 @@
-title: Injection - port 80, duration up to 3.4 seconds
-id: 1b328782-9309-5ac0-b6bb-118e7eb921d1
+title: Injection - port 80, 434 to 1,000 client bytes
+id: c08b0f1b-1765-5dc5-88a2-a76e4b5c37c3
 status: experimental
-description: Detects flows to port 80 with duration of at most 3.4 seconds, 376 to 885 bytes sent by the client and more than 2,100 bytes sent by the server, as learned from injection events.
+description: Detects flows to port 80 with 434 to 1,000 bytes sent by the client and 2,101 to 3,830 bytes sent by the server, as learned from injection events.
 date: 2027-01-02
 logsource:
   product: zeek
@@ -9,14 +9,13 @@ logsource:
 detection:
   selection:
     dst_port: 80
-    duration|lte: 3.4
-    src_ip_bytes|gt: 375
-    src_ip_bytes|lte: 885
+    src_ip_bytes|gt: 433
+    src_ip_bytes|lte: 1000
     dst_ip_bytes|gt: 2100
+    dst_ip_bytes|lte: 3830
   condition: selection
 fields:
   - dst_port
-  - duration
   - src_ip_bytes
   - dst_ip_bytes
 falsepositives:
@@ -27,15 +26,15 @@ rulegen:
   also_catches:
     - password
   method: search
-  training_cases: 13980
-  checksum: '42c0ace2'
+  training_cases: 9450
+  checksum: '055e0afe'
   examples:
     must_hit:
-      - {dst_port: 80, duration: 3.4, src_ip_bytes: 376, dst_ip_bytes: 2101}
-      - {dst_port: 80, duration: 3.4, src_ip_bytes: 885, dst_ip_bytes: 2101}
+      - {dst_port: 80, src_ip_bytes: 434, dst_ip_bytes: 2101}
+      - {dst_port: 80, src_ip_bytes: 1000, dst_ip_bytes: 3830}
     must_not_hit:
-      - {dst_port: 80, duration: 3.5, src_ip_bytes: 376, dst_ip_bytes: 2101}
-      - {dst_port: 80, duration: 3.4, src_ip_bytes: 375, dst_ip_bytes: 2101}
-      - {dst_port: 80, duration: 3.4, src_ip_bytes: 886, dst_ip_bytes: 2101}
-      - {dst_port: 80, duration: 3.4, src_ip_bytes: 376, dst_ip_bytes: 2100}
-      - {dst_port: 81, duration: 3.4, src_ip_bytes: 376, dst_ip_bytes: 2101}
+      - {dst_port: 80, src_ip_bytes: 433, dst_ip_bytes: 2101}
+      - {dst_port: 80, src_ip_bytes: 1001, dst_ip_bytes: 2101}
+      - {dst_port: 80, src_ip_bytes: 434, dst_ip_bytes: 2100}
+      - {dst_port: 80, src_ip_bytes: 434, dst_ip_bytes: 3831}
+      - {dst_port: 81, src_ip_bytes: 434, dst_ip_bytes: 2101}

@@ -1,18 +1,16 @@
-title: Password - service ftp, TCP
-id: 6520fd1c-66e1-530e-8804-94c2f603db18
+title: Password - service ftp
+id: 877e2798-090e-5c8e-8cb7-eaa58835bc8d
 status: experimental
-description: Detects TCP flows with service ftp, as learned from password events.
+description: Detects flows with service ftp, as learned from password events.
 date: 2027-01-02
 logsource:
   product: zeek
   service: conn
 detection:
   selection:
-    proto: 'tcp'
     service: 'ftp'
   condition: selection
 fields:
-  - proto
   - service
 falsepositives:
   - Benign events of the same shape (it hit none in training)
@@ -21,10 +19,9 @@ rulegen:
   class: password
   method: search
   training_cases: 751
-  checksum: 'abb2ca81'
+  checksum: 'd4753cfc'
   examples:
     must_hit:
-      - {proto: 'tcp', service: 'ftp'}
+      - {service: 'ftp'}
     must_not_hit:
-      - {proto: 'other', service: 'ftp'}
-      - {proto: 'tcp', service: 'other'}
+      - {service: 'other'}

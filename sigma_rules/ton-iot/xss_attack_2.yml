@@ -1,22 +1,20 @@
-title: XSS - 130 to 209 client bytes, at least 2 server packets
-id: 455df285-88cd-5e6c-871e-9364b98cb3af
+title: XSS - 128 to 145 client bytes, 144 to 169 server bytes
+id: a1a53c45-f1ea-51c4-a556-cafd1f3feefe
 status: experimental
-description: Detects flows with 130 to 209 bytes sent by the client, at least 2 packets sent by the server and 144 to 181 bytes sent by the server, as learned from xss events.
+description: Detects flows with 128 to 145 bytes sent by the client and 144 to 169 bytes sent by the server, as learned from xss events.
 date: 2027-01-02
 logsource:
   product: zeek
   service: conn
 detection:
   selection:
-    src_ip_bytes|gt: 129
-    src_ip_bytes|lte: 209
-    dst_pkts|gt: 1
+    src_ip_bytes|gt: 127
+    src_ip_bytes|lte: 145
     dst_ip_bytes|gt: 143
-    dst_ip_bytes|lte: 181
+    dst_ip_bytes|lte: 169
   condition: selection
 fields:
   - src_ip_bytes
-  - dst_pkts
   - dst_ip_bytes
 falsepositives:
   - Benign events of the same shape (it hit none in training)
@@ -24,15 +22,14 @@ level: medium
 rulegen:
   class: xss
   method: search
-  training_cases: 1316
-  checksum: 'af887834'
+  training_cases: 1038
+  checksum: 'b5a03ebc'
   examples:
     must_hit:
-      - {src_ip_bytes: 130, dst_pkts: 2, dst_ip_bytes: 144}
-      - {src_ip_bytes: 209, dst_pkts: 2, dst_ip_bytes: 181}
+      - {src_ip_bytes: 128, dst_ip_bytes: 144}
+      - {src_ip_bytes: 145, dst_ip_bytes: 169}
     must_not_hit:
-      - {src_ip_bytes: 129, dst_pkts: 2, dst_ip_bytes: 144}
-      - {src_ip_bytes: 210, dst_pkts: 2, dst_ip_bytes: 144}
-      - {src_ip_bytes: 130, dst_pkts: 1, dst_ip_bytes: 144}
-      - {src_ip_bytes: 130, dst_pkts: 2, dst_ip_bytes: 143}
-      - {src_ip_bytes: 130, dst_pkts: 2, dst_ip_bytes: 182}
+      - {src_ip_bytes: 127, dst_ip_bytes: 144}
+      - {src_ip_bytes: 146, dst_ip_bytes: 144}
+      - {src_ip_bytes: 128, dst_ip_bytes: 143}
+      - {src_ip_bytes: 128, dst_ip_bytes: 170}
