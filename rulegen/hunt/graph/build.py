@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,7 +13,7 @@ from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
 from rulegen.data.buffers import whole
 from rulegen.data.options import DEFAULTS, ReadOptions
-from rulegen.data.read import Data, read_batches, siem_addresses
+from rulegen.data.read import Data, each_source, read_batches, siem_addresses
 from rulegen.data.reading import Reading
 from rulegen.data.sources import Source, files_in, opened, unpacked
 from rulegen.hunt.graph.assemble import assemble
@@ -35,7 +35,7 @@ def build_graph(
     """
     if isinstance(data, ProvenanceGraph):
         return data
-    inputs = list(data) if isinstance(data, Sequence) and not isinstance(data, str) else [data]
+    inputs = list(each_source(data))
     if not inputs:
         raise BadInput("No data was given. Name a file or folder, or - for standard input.")
     reading, saved = Reading(options or DEFAULTS, None, []), None

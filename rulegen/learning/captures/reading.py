@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from rulegen.core.schemas import Schema, recognise
 from rulegen.core.table import Table
 from rulegen.core.wording import listed
 from rulegen.data.events import event_times
-from rulegen.data.read import Data, Events, ReadOptions, read_events
+from rulegen.data.read import Data, Events, ReadOptions, each_source, read_events
 from rulegen.data.sources import files_in
 
 # Fewer captures are all needed to find what two of them share.
@@ -112,7 +111,7 @@ def read_captures(attack: Data, baseline: Data, options: ReadOptions, seed: int,
 
 def _inputs(data: Data, side: str) -> list[tuple[str, Any]]:
     """Each file or DataFrame, with a name that tells it from the others."""
-    given = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
+    given = each_source(data)
     paths = [Path(one) for one in given if isinstance(one, str | os.PathLike) and str(one) != "-"]
     files = sorted((file for path in paths for file in files_in(path)), key=lambda file: (file.name, file))
     uses = Counter(file.name for file in files)

@@ -10,6 +10,7 @@ from rulegen.core.table import Column, Numbers, Texts
 from rulegen.core.windows import distinct
 from rulegen.data.duplicates import row_keys
 from rulegen.learning.parts import Part, WindowPart
+from rulegen.rules.key_ids import places_in
 from rulegen.rules.pack import OldPack
 
 SEEN_FILE, SEEN_FIELDS = "seen.bin", "seen_fields"
@@ -69,8 +70,7 @@ class Seen:
 
 def _among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
     """`np.isin`, which takes several times as long."""
-    others = np.append(np.sort(others), -1)
-    return others[np.searchsorted(others[:-1], keys)] == keys
+    return places_in(np.sort(others), keys) >= 0
 
 
 def _numbers(column: Column | None, rows: int) -> np.ndarray:

@@ -1,13 +1,12 @@
 """Alerts from files, tables or a SIEM's queue, as one table."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress
 from rulegen.data.options import ReadOptions
-from rulegen.data.read import Data, Events, files_of, read_events, siem_addresses
+from rulegen.data.read import Data, Events, each_source, files_of, read_events, siem_addresses
 from rulegen.rules.rule import Rule
 
 
@@ -29,9 +28,8 @@ def _read(data: Data, rule: Rule, options: ReadOptions, progress: Progress) -> E
     if siem_addresses(data)[0]:
         from rulegen.siem.alert_queue import queue_or_index  # here, so that files load no client
 
-        each = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
         sources: list[Any] = []
-        for one in each:
+        for one in each_source(data):
             sources += queue_or_index(str(one), rule, options, notes, progress) if siem_addresses(one)[0] else [one]
         data = sources
     events = read_events(data, options=options, progress=progress)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulegen.core.progress import Progress, silent
 from rulegen.data.options import ReadOptions
-from rulegen.data.read import Data
+from rulegen.data.read import Data, each_source
 from rulegen.data.sources import files_in
 from rulegen.hunt.graph.build import build_graph
 from rulegen.hunt.graph.graph import ProvenanceGraph
@@ -45,7 +45,7 @@ def train_hunt(
 ) -> Training:
     """Each of `data`, and each file in a folder, is one capture. The logs need no labels and no attack."""
     captures: list = []
-    for one in data if isinstance(data, Sequence) and not isinstance(data, str) else [data]:
+    for one in each_source(data):
         captures += files_in(Path(one)) if isinstance(one, str | os.PathLike) and os.path.isdir(one) else [one]
     graphs = []
     for number, capture in enumerate(captures):
