@@ -30,7 +30,7 @@ from rulegen.core.conditions import (
     field_tests,
 )
 from rulegen.core.regexes import regex_test
-from rulegen.core.table import Column, Lists, Numbers, Table, Texts
+from rulegen.core.table import Column, Lists, Numbers, Table, Texts, rows_of
 from rulegen.core.text_search import TextSearch
 from rulegen.core.text_tests import TRUTH, as_number, as_text, network_test, time_part
 
@@ -174,22 +174,6 @@ def _related(relation: str, one: _Values, other: _Values) -> np.ndarray:
     return hit
 
 
-def _taken(column: Column | None, rows: np.ndarray) -> Column | None:
-    """These rows, without the texts that only others hold."""
-    if isinstance(column, Lists):
-        lengths = column.offsets[rows + 1] - column.offsets[rows]
-        offsets = np.append(0, lengths.cumsum())
-        items = _taken(column.items, np.repeat(column.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1]))
-        assert isinstance(items, (Numbers, Texts))
-        return Lists(offsets, items)
-    if isinstance(column, Texts):
-        if len(column.values) <= len(rows):
-            return column.take(rows)
-        used, codes = np.unique(np.append(column.codes[rows], -1), return_inverse=True)
-        return Texts(codes[:-1] - 1, [column.values[code] for code in used[1:].tolist()])
-    return column and Numbers(column.values[rows])
-
-
 def _key(test: Test) -> Hashable:
     return repr(test) if isinstance(test, OneOf) else test  # True and 1 are equal to Python, and differ here
 
@@ -235,7 +219,12 @@ class _Evaluator:
         return hit
 
     def _narrowed(self, rows: np.ndarray, condition: Condition) -> _Evaluator:
-        return _Evaluator(len(rows), self.names, lambda field: _taken(self.column(field), rows), [condition])
+
+        def column_in_rows(field: str) -> Column | None:
+            column = self.column(field)
+            return column and rows_of(column, rows)
+
+        return _Evaluator(len(rows), self.names, column_in_rows, [condition])
 
     def _test(self, test: Test) -> np.ndarray:
         if isinstance(test, Keyword):

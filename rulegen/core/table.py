@@ -54,6 +54,22 @@ class Lists:
 Column = Union[Numbers, Texts, Lists]
 
 
+def rows_of(column: Column, rows: np.ndarray) -> Column:
+    """These rows, without the texts that only others hold."""
+    if isinstance(column, Lists):
+        lengths = column.offsets[rows + 1] - column.offsets[rows]
+        offsets = np.append(0, lengths.cumsum())
+        items = rows_of(column.items, np.repeat(column.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1]))
+        assert isinstance(items, (Numbers, Texts))
+        return Lists(offsets, items)
+    if isinstance(column, Texts):
+        if len(column.values) <= len(rows):
+            return column.take(rows)
+        used, codes = np.unique(np.append(column.codes[rows], -1), return_inverse=True)
+        return Texts(codes[:-1] - 1, [column.values[code] for code in used[1:].tolist()])
+    return Numbers(column.values[rows])
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Columns by their names in the source. The mapping may convert each column when it is first asked for."""

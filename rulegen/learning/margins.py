@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from rulegen.core.evaluate import evaluate_all
 from rulegen.core.features import numbers_of
 from rulegen.core.quantities import quantity
 from rulegen.core.schemas import FieldInfo
-from rulegen.core.table import Column, Lists, Numbers, Table, Texts
+from rulegen.core.table import Numbers, Table, rows_of
 from rulegen.core.windows import duration_text
 from rulegen.core.wording import field_info
 from rulegen.data.cases import BENIGN
@@ -63,7 +63,7 @@ def _along_fields(measured: Measured) -> Iterator[tuple[int, Margin]]:
     rows = np.concatenate([np.tile(trial.rows, len(trial.stops)) for trial in trials])
     on_events = [rule for rule in rules if not rule.correlation]
     tested = {test.field for rule in on_events for test in field_tests(rule.condition) if hasattr(test, "field")}
-    columns = {field: _taken(column, rows) for field in tested if (column := table.get(field)) is not None}
+    columns = {field: rows_of(column, np.asarray(rows)) for field in tested if (column := table.get(field)) is not None}
     moved = {trial.field: numbers_of(table, trial.field)[rows] for trial in trials}
     ends = np.cumsum([len(trial.rows) * len(trial.stops) for trial in trials])
     for trial, end in zip(trials, ends, strict=True):
@@ -189,14 +189,3 @@ def _middle(values: np.ndarray) -> float | None:
     """A median that is one of the values, to three digits unless it is whole. None where it is infinite."""
     middle = float(np.sort(values)[(len(values) - 1) // 2])
     return None if math.isinf(middle) else middle if middle.is_integer() else float(f"{middle:.3g}")
-
-
-def _taken(column: Column, rows: Sequence[int] | np.ndarray) -> Column:
-    rows = np.asarray(rows)
-    if isinstance(column, Lists):
-        lengths = np.diff(column.offsets)[rows]
-        offsets = np.append(0, np.cumsum(lengths))
-        items = _taken(column.items, np.arange(offsets[-1]) + np.repeat(column.offsets[rows] - offsets[:-1], lengths))
-        assert not isinstance(items, Lists)
-        return Lists(offsets, items)
-    return column.take(rows) if isinstance(column, Texts) else Numbers(column.values[rows])
