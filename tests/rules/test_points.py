@@ -268,6 +268,17 @@ def test_signals_of_two_logs_do_not_add_up_within_an_event():
         parse_rules(files.values())
 
 
+def test_sums_and_correlations_are_not_nested():
+    def counting(name):
+        section = {"type": "event_count", "rules": [name], "timespan": "1m", "condition": {"gte": 2}}
+        return yaml.safe_dump({"title": "Often", "name": "often", "correlation": section})
+
+    with pytest.raises(Unsupported, match=r"base rule 'Attack by points'.*cannot be nested"):
+        parse_rules([*files_of().values(), counting(HEADER["id"])])
+    with pytest.raises(Unsupported, match=r"signal 'Often'.*cannot be nested"):
+        parse_rules([signal("ssh"), counting("ssh"), points_text(HEADER, {"often": 1}, 1)])
+
+
 def test_a_signal_never_alerts_alone(tmp_path):
     pack = pack_of(tmp_path)
     for path in (pack / "signals", pack / "signals" / "ssh.yml"):

@@ -173,16 +173,16 @@ class _Loader:
         self.filters = [_Filter(document, today or utc_today()) for document in filters]
         self.loaded: dict[_Document, Rule] = {}
         correlations = [document for document in self.documents if "correlation" in document.body]
-        errors = {}
+        self.errors: dict[_Document, BadInput] = {}
         for document in sorted((one for one in self.documents if one not in self.sums), key=correlations.__contains__):
             try:
                 self.loaded[document] = (self._correlation if document in correlations else self._rule)(document)
             except BadInput as error:
-                errors[document] = error
-        self.refused += [(str(one), errors[one], one.file) for one in self.documents if one in errors]
+                self.errors[document] = error
+        self.refused += [(str(one), self.errors[one], one.file) for one in self.documents if one in self.errors]
         # Base rules stay silent even where their correlation is refused: alone they would hit far too much.
         silent = self._bases(correlations) - self._bases([one for one in correlations if one.generates])
-        silent |= self._load_sums(errors)
+        silent |= self._load_sums()
         self.rules = [self.loaded[one] for one in self.documents if one in self.loaded and one not in silent]
 
     @property
@@ -283,11 +283,11 @@ class _Loader:
         widened = replace(either(correlation.rules), correlation=correlation, keys=())
         return replace(widened, id=document.id, title=document.title, document=document.body, path=document.file.origin)
 
-    def _load_sums(self, errors: Mapping[_Document, BadInput]) -> set[_Document]:
+    def _load_sums(self) -> set[_Document]:
         """Returns the signals. A broken sum is never skipped, since it stands for a whole pack's alerts."""
         for document in filter(self.documents.__contains__, self.sums):
             try:
-                self.loaded[document] = self._sum(document, errors)
+                self.loaded[document] = self._sum(document)
             except BadInput as error:
                 raise type(error)(printable(f"{document.file.origin}: {error}")) from error
         counted = {one for each in self.sums for name in signal_names(each.body) for one in self._signals(name, each)}
@@ -295,18 +295,10 @@ class _Loader:
         self.warnings += [f"The signal {one} has no line in {POINTS_FILE}, so it adds nothing." for one in idle]
         return counted.union(idle)
 
-    def _sum(self, document: _Document, errors: Mapping[_Document, BadInput]) -> Rule:
+    def _sum(self, document: _Document) -> Rule:
         def find(name: str) -> Rule:
-            found = self._signals(name, document)
-            if not found:
-                raise BadInput(f"no signal is called {name}. Use the name of a file in {SIGNALS}/, without .yml.")
-            if len(found) > 1:
-                raise BadInput(f"{name} could be {' or '.join(map(str, found))}. Give each its own name.")
-            if "correlation" in found[0].body:
-                raise Unsupported(f"the signal {found[0]} is a correlation, and a signal must test single events.")
-            if found[0] in errors:
-                raise type(errors[found[0]])(f"the signal {found[0]} cannot be used: {errors[found[0]]}")
-            return self.loaded[found[0]]
+            unknown = f"no signal is called {name}. Use the name of a file in {SIGNALS}/, without .yml."
+            return self._part("signal", name, self._signals(name, document), unknown)
 
         def filters(signal: Rule) -> list[Filter]:
             as_rule = replace(document, body={**body, "logsource": signal.logsource})
@@ -363,15 +355,19 @@ class _Loader:
         return tuple(sorted({suffix for computed in known for suffix in computed.suffixes}))
 
     def _base(self, name: str, correlation: _Document) -> Rule:
-        found = self._named(name, correlation)
+        unknown = f"no rule in use has the id or name {name!r}. Pass the folder that holds both."
+        return self._part("base rule", name, self._named(name, correlation), unknown)
+
+    def _part(self, role: str, name: str, found: Sequence[_Document], unknown: str) -> Rule:
+        """The one rule on single events that a correlation or a sum means by a name."""
         if not found:
-            raise BadInput(f"no rule in use has the id or name {name!r}. Pass the folder that holds both.")
+            raise BadInput(unknown)
         if len(found) > 1:
             raise BadInput(f"{name!r} could be {' or '.join(map(str, found))}. Give each its own id and name.")
-        if "correlation" in found[0].body:
-            raise Unsupported(f"it is built on the correlation {found[0]}, and nested correlations are not supported.")
-        if found[0] not in self.loaded:
-            raise Unsupported(f"its base rule {found[0]} cannot be used.")
+        if "correlation" in found[0].body or found[0] in self.sums:
+            raise Unsupported(f"its {role} {found[0]} is a correlation or a sum, and those cannot be nested.")
+        if error := self.errors.get(found[0]):
+            raise type(error)(f"its {role} {found[0]} cannot be used: {error}")
         return self.loaded[found[0]]
 
     def _named(self, name: str, correlation: _Document) -> list[_Document]:
