@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
-from addon.deploy.compiled import CompiledPack, CompiledRule, digest, pack_id
+from addon.deploy.compiled import CompiledPack, CompiledRule, digest, is_signal, pack_id
 from addon.deploy.risk import as_deployed
 from connectors.errors import ConnectorError, PermissionDenied, RejectedRequest
 from rulegen.core.errors import BadInput
@@ -235,11 +235,20 @@ class _Planner:
     def _decide(self, definition: RuleDefinition | None, old: Deployed | None) -> tuple[Step, Write | None]:
         if old is None:
             assert definition is not None
-            whole = self.own.get(definition.split_from or "")
-            enabled = whole.enabled if whole else self.enable
+            enabled = self._arrives_enabled(definition)
             step = Step(definition.id, definition.title, "create", definition.name, enabled)
             return step, Write(definition, new_marker(self.pack, definition), enabled)
         return self._update(replace(definition, name=old.name), old) if definition else self._retire(old)
+
+    def _arrives_enabled(self, definition: RuleDefinition) -> bool:
+        """A new part of a deployed rule follows the parts that are there, or its hits or points would be lost."""
+        if whole := self.own.get(definition.split_from or ""):
+            return whole.enabled
+        if self.enable or not is_signal(definition.id):
+            return self.enable
+        family = [one for one in self.own.values() if pack_id(one.id) == pack_id(definition.id)]
+        signals = [one for one in family if is_signal(one.id)]
+        return any(one.enabled for one in signals or family)
 
     def _update(self, definition: RuleDefinition, old: Deployed) -> tuple[Step, Write | None]:
         marker = new_marker(self.pack, definition)
@@ -309,7 +318,7 @@ def _coverage_warnings(planned: Sequence[_Planned], refusals: bool, enable: bool
     actions = {one.step.action for one in planned}
     if "disable" in actions and (refusals or "refused" in actions):
         yield "Rules are disabled while others are refused. If those were to replace them, an attack goes unseen."
-    if not enable and {"create", "disable"} <= actions:
+    if "disable" in actions and any(one.step.action == "create" and not one.step.enabled for one in planned):
         yield "Enabled rules give way to new ones that arrive disabled. Pass --enable, or enable them afterwards."
     on = {one.step.id for one in planned if one.step.enabled}
     for step, definition, _ in planned:
