@@ -56,12 +56,15 @@ class Placed:
 
     def for_unknown_mapping(self, backend: EsqlBackend) -> Rule:
         """ES|QL fails on a column that the index lacks, and Lucene does not. So the backend gets the scope in that."""
-        if lacking := sorted(self.spare.intersection(self.unscoped.fields)):
-            backend.warnings.append(f"ES|QL fails if no index maps {lacking[0]}. `deploy` leaves such a field out.")
-        if len(set(self.scopes)) > 1 or self.scopes[0] == ALWAYS:
-            return self.rule
-        backend.lucene_filter = LuceneQueryBackend().expression(self.scopes[0])
-        return self.unscoped
+        rule = self.rule
+        if len(set(self.scopes)) == 1 and self.scopes[0] != ALWAYS:
+            rule, backend.lucene_filter = self.unscoped, LuceneQueryBackend().expression(self.scopes[0])
+        if lacking := sorted(self.spare.intersection(rule.fields)):
+            names = ", ".join(lacking)
+            backend.warnings.append(
+                f"ES|QL fails unless an index maps {names}. `deploy --to` leaves out what none does."
+            )
+        return rule
 
 
 @dataclass(frozen=True)
@@ -88,11 +91,12 @@ class Site:
             return each[0]
         if any(one.needs_summary and not (one.model and one.model.tags) for one in each):
             raise Unsupported("a correlation counts single events, which this data model does not give.")
+        needed = {name for one in each for name in one.unscoped.fields if name not in one.spare}
         return Placed(
             rule.with_parts([one.unscoped for one in each]),
             tuple(one.scopes[0] for one in each),
             [warning for one in each for warning in one.warnings],
-            frozenset().union(*(one.spare for one in each)),
+            frozenset().union(*(one.spare for one in each)) - needed,
             each[0].model,
             None,
             False,
