@@ -23,6 +23,13 @@ SIGNS = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+
+
+def split(text, delimiter):
+    assert len(delimiter.encode()) == 1, "the server takes only a delimiter of one byte"
+    return text.split(delimiter)
+
+
 FUNCTIONS = {
     "to_lower": str.lower,
     "to_string": str,
@@ -30,7 +37,7 @@ FUNCTIONS = {
     "to_long": int,
     "to_datetime": int,
     "concat": lambda *texts: "".join(texts),
-    "split": str.split,
+    "split": split,
     "substring": lambda text, start: text[start - 1 :],
     "length": len,
     "least": min,

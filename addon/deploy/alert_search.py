@@ -7,9 +7,8 @@ from addon.deploy.compiled import digest, is_signal, pack_id
 from addon.deploy.inbound import spl_inbound
 from addon.deploy.signals import signal_tests
 from addon.deploy.splunk_settings import COUNT, ENTITY, KEY, LABEL
-from rulegen.core.names import SIGNALS_FIELD
+from rulegen.core.names import POINTS_FIELD, SIGNALS_FIELD
 from rulegen.core.sides import FROM_INTERNET
-from rulegen.rules.compile.base import POINTS_FIELD
 from rulegen.rules.compile.correlations import COUNT_NAMES
 from rulegen.rules.compile.spl import SUMMARISED, SplBackend, WhereBackend
 from rulegen.rules.rule import Rule
@@ -38,9 +37,7 @@ class AlertSearch(SplBackend):
         by = [ENTITY] if self.targets else self.entity
         groups = " ".join(map(self.escape_and_quote_field, by))
         times = "min(_time) as first_time max(_time) as last_time"
-        # Enterprise Security takes a row's `risk_score` in place of the rule's, so an event's own is left behind.
-        left = [*by, *["risk_score"] * (POINTS_FIELD in shown or is_signal(self.rule.id))]
-        carried = [self.escape_and_quote_field(name) for name in shown if name not in left]
+        carried = [self.escape_and_quote_field(name) for name in shown if name not in by]
         # With no gaps in them, the first values are all those of one event.
         filled = [f'fillnull value="-" {" ".join(carried)}'] if carried else []
         firsts = [f"first({name}) as {name}" for name in carried]
@@ -62,16 +59,13 @@ class AlertSearch(SplBackend):
                     commands += [f'eval {SIGNALS_FIELD}=mvjoin({SIGNALS_FIELD}, "; ")', "sort 0 -points"]
                     figures += f" first({SIGNALS_FIELD}) as {SIGNALS_FIELD}"
         else:
-            commands = [self._events(), *filled]
+            tests = signal_tests(self.rule, self.where)
+            listed = " . ".join(f'if({test}, "; {label}", "")' for test, label in tests)
+            commands = [self._events(*[f'{SIGNALS_FIELD}=replace({listed}, "^; ", "")'] * bool(tests)), *filled]
             events = f"sum({SUMMARISED})" if self.model else "count"
             figures = " ".join([f"{events} as {COUNT} {times}", *firsts])
-            if POINTS_FIELD in shown:
-                commands.append(f"sort 0 -{POINTS_FIELD}")
-                figures += f" first({POINTS_FIELD}) as risk_score"
-            if tests := signal_tests(self.rule, self.where):
-                listed = " . ".join(f'if({test}, "; {label}", "")' for test, label in tests)
-                commands.insert(1, f'eval {SIGNALS_FIELD}=replace({listed}, "^; ", "")')
-                figures += f" first({SIGNALS_FIELD}) as {SIGNALS_FIELD}"
+            figures += f" first({SIGNALS_FIELD}) as {SIGNALS_FIELD}" * bool(tests)
+            commands += [f"sort 0 -{POINTS_FIELD}"] * (POINTS_FIELD in shown)
             if self.targets:
                 figures += f" dc({self.escape_and_quote_field(self.entity[0])}) as {_SOURCES}"
         commands.append(f"stats {figures} by {groups}" if groups else f"stats {figures} | where {COUNT}>0")
@@ -87,9 +81,9 @@ class AlertSearch(SplBackend):
         events = self.correlated_events(self.rule.correlation) if self.rule.correlation else self._events()
         return f'{events} | where {self._key()}="${KEY}$"' if self.entity else events
 
-    def _events(self) -> str:
-        """`stats` would drop the hits that lack their entity."""
-        assigned = []
+    def _events(self, *first: str) -> str:
+        """`stats` would drop the hits that lack their entity. What is assigned `first` reads that as it was logged."""
+        assigned = list(first)
         for name in self.entity:
             values = (f"lower({self.where.escape_and_quote_field(one)})" for one in (name, *self.other_names))
             assigned.append(f'{self.where.target(name)}=coalesce({", ".join(values)}, "-")')

@@ -23,13 +23,13 @@ from connectors.scope import FieldFacts
 from rulegen.core.conditions import fields_of, sum_in
 from rulegen.core.errors import BadInput, Unsupported
 from rulegen.core.model import Model
-from rulegen.core.names import SIGNALS_FIELD, plain_name
+from rulegen.core.names import POINTS_FIELD, SIGNALS_FIELD, plain_name
 from rulegen.core.schemas import FieldMapping, Schema
 from rulegen.core.table import Table
 from rulegen.core.wording import shortened
 from rulegen.data.fields.site_schema import load_target
 from rulegen.explain.narrator import Narrator
-from rulegen.rules.compile.base import POINTS_FIELD, index_names
+from rulegen.rules.compile.base import index_names
 from rulegen.rules.compile.cim import data_model
 from rulegen.rules.compile.correlations import COUNT_NAMES, key_names
 from rulegen.rules.compile.pipelines import PipelineNames, load_pipelines
@@ -121,6 +121,7 @@ Trial = Callable[[Sequence[Rule]], Mapping[str, str]]  # by id, why a rule's que
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 _HOSTS = {"cim": "dest", "ecs": "host.name"}  # where a host's own logs name it
 _SYSTEMS = ("client_address", "server_address", "host")
+_SYSTEM_NAME = re.compile(r"(.+[._])?((host|computer|machine)[._]?(name)?|ip)|src|dest|dvc", re.IGNORECASE)
 
 
 def compile_pack(
@@ -336,9 +337,12 @@ class _Site:
         }
         for signal, points in window_signals(source):
             (own,) = replace(self, explain=None).draft(signal, facts).compiled
-            compiled["signals"].append(
-                {**own, "raises": "risk", "points": points, "entity_type": compiled["entity_type"]}
-            )
+            compiled["signals"].append({**own, "raises": "risk", "points": points})
+        # Risk adds up only on objects of one type, and an alias says less of that than the fields behind it.
+        family = [*compiled["signals"], compiled]
+        kind = next((one["entity_type"] for one in family if one["entity_type"] != "other"), "other")
+        for one in family:
+            one["entity_type"] = kind
         to_inspect = [*placed.rule.fields, *(name for names in choices for name in names)]
         parts = [compiled]
         if language == "lucene" and targets:
@@ -393,8 +397,8 @@ class _Site:
         rule = with_expiries(rule, self.siem, self.time_field)
         query = esql.correlation_query(rule.correlation) if rule.correlation else esql.query(rule)
         if tests := signal_tests(rule, esql):
-            listed = ", ".join(f'case({test}, "; {label}", "")' for test, label in tests)
-            query += f' | eval {SIGNALS_FIELD}=split(substring(concat("", {listed}), 3), "; ")'
+            listed = ", ".join(f'case({test}, ";{label}", "")' for test, label in tests)
+            query += f' | eval {SIGNALS_FIELD}=split(substring(concat("", {listed}), 2), ";")'  # it splits at one byte
         warnings += esql.warnings
         return "esql", query
 
@@ -459,7 +463,7 @@ def _window_warnings(rule: Rule) -> list[str]:
     if unit is None and _has_upper_bound(rule):
         raise Unsupported(f"Kibana's runs would cut its windows, and the low count of a part would alert. {way_out}")
     if unit is None:
-        return [f"A late run in Kibana may cut a window of {rule}, and miss it. {way_out}"]
+        return [f"A late run in Kibana may cut a window of {rule} and miss it, or repeat it if unsuppressed. {way_out}"]
     if unit == DAY:
         return [f"The windows of {rule} are whole in every run only if Kibana's server is on UTC. {way_out}"]
     return []
@@ -480,7 +484,8 @@ def _entity_type(entity: Sequence[str], schema: Schema | None) -> str:
     if len(entity) != 1:
         return "other"
     info = schema.field(entity[0]) if schema else None
-    if info and info.meaning in _SYSTEMS:
+    meaning = info.meaning if info else None
+    if meaning in _SYSTEMS or (not meaning and _SYSTEM_NAME.fullmatch(entity[0])):
         return "system"
     return "user" if "user" in entity[0].lower() and "agent" not in entity[0].lower() else "other"
 

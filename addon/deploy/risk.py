@@ -5,7 +5,7 @@ from __future__ import annotations
 from addon.deploy.compiled import CompiledPack, CompiledRule, Refused
 from rulegen.core.errors import BadInput
 
-_NO_ENTITY = "no field names an entity, so its risk would go to nobody. Name one with --by."
+_NO_ENTITY = "no field names an entity, so its risk would go to nobody. Name one with --by, or in `group-by`."
 
 
 def as_deployed(pack: CompiledPack, keeps_risk: bool = True) -> CompiledPack:

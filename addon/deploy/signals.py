@@ -7,7 +7,7 @@ from dataclasses import replace
 from addon.deploy.compiled import SIGNAL_ID
 from addon.deploy.splunk_settings import ENTITY
 from rulegen.core.conditions import sum_in
-from rulegen.core.wording import counted, signal_label
+from rulegen.core.wording import counted, signal_labels
 from rulegen.rules.compile.base import TreeBackend
 from rulegen.rules.compile.spl import WhereBackend
 from rulegen.rules.rule import Rule
@@ -42,7 +42,7 @@ def signal_tests(total: Rule, backend: TreeBackend) -> list[tuple[str, str]]:
     summed = sum_in(total.condition)
     if not (total.points and summed and len(summed.parts) == len(total.points.signals)):
         return []
-    labels = (signal_label(one.points, one.rule.title) for one in total.points.signals)
+    labels = signal_labels((one.points, one.rule.title) for one in total.points.signals)
     return list(zip(map(backend.expression, summed.parts), labels, strict=True))
 
 

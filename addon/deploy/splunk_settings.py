@@ -9,7 +9,7 @@ from typing import Any
 
 from addon.deploy.compiled import RISK_SCORES, CompiledRule, Schedule, digest, is_signal, techniques
 from addon.deploy.plan import RuleDefinition
-from rulegen.core.names import SIGNALS_FIELD
+from rulegen.core.names import POINTS_FIELD, SIGNALS_FIELD
 from rulegen.core.printable import printable
 
 MARKER = "action.rulegen.marker"
@@ -33,8 +33,8 @@ def search_definition(
     words = textwrap.shorten(re.sub(r"[^A-Za-z0-9,.-]+", " ", rule["title"]), _TITLE_IN_NAME, placeholder="...")
     tag = digest([pack, rule["id"]])
     explain = explain and bool(rule["explain"])
-    threats = [f"{_THREAT}{kind}={value}" for kind, value in _threats(rule).items() if enterprise_security]
-    commands = [rule["query"], *[f"eval {', '.join(threats)}"] * bool(threats), *[rule["explain"]] * explain]
+    risk = _risk_fields(rule) if enterprise_security else []
+    commands = [rule["query"], *[rule["explain"]] * explain, *[f"eval {', '.join(risk)}"] * bool(risk)]
     suppress = 0 if is_signal(rule["id"]) else schedule.suppress  # each of its windows has to get its points
     settings = {
         "search": " | ".join(commands),
@@ -92,9 +92,8 @@ def _timing(window: int, overlaps: bool, summarised: bool, schedule: Schedule, s
 
 def _notable(rule: CompiledRule, version: int, explain: bool) -> dict[str, str]:
     title, raises = _inert(rule["title"]), rule.get("raises", "both")
-    score = 0 if raises == "finding" else rule.get("points") or RISK_SCORES[rule["level"]]
     headline = f"{title}: ${LABEL}$" if rule["entity"] else title
-    risk = [{"risk_object_field": ENTITY, "risk_object_type": rule["entity_type"], "risk_score": score}]
+    risk = [{"risk_object_field": ENTITY, "risk_object_type": rule["entity_type"], "risk_score": _score(rule)}]
     threats = [{"threat_object_field": _THREAT + kind, "threat_object_type": kind} for kind in _threats(rule)]
     figure = "Points" if raises == "finding" else "Count"
     summary = " $rulegen_summary$" * (explain and raises != "finding")
@@ -129,6 +128,20 @@ def _notable(rule: CompiledRule, version: int, explain: bool) -> dict[str, str]:
     if raises == "risk":  # its drill-down stays, as a risk event shows that too
         return {key: value for key, value in settings.items() if key not in _FINDING}
     return settings
+
+
+def _score(rule: CompiledRule) -> int:
+    return 0 if rule.get("raises") == "finding" else rule.get("points") or RISK_SCORES[rule["level"]]
+
+
+def _risk_fields(rule: CompiledRule) -> list[str]:
+    """Enterprise Security takes a row's `risk_score` in place of the rule's, so an event's own must make way."""
+    has_own, is_sum = "risk_score" in rule["fields"], POINTS_FIELD in rule["fields"]
+    return [
+        *(f"{_THREAT}{kind}={value}" for kind, value in _threats(rule).items()),
+        *["orig_risk_score=risk_score"] * has_own,
+        *[f"risk_score={POINTS_FIELD if is_sum else _score(rule)}"] * (has_own or is_sum),
+    ]
 
 
 def _threats(rule: CompiledRule) -> dict[str, str]:

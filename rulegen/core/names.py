@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-SIGNALS_FIELD = "rulegen_signals"  # in a query's result, the signals that made a window's sum
+POINTS_FIELD = "rulegen_points"  # in a query's result, an event's sum
+SIGNALS_FIELD = "rulegen_signals"  # and the signals that made a sum
 
 _PLAIN = re.compile(r"[^\W\d]\w*(\.\w+)*")
 

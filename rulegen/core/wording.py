@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from rulegen.core.conditions import Value
@@ -50,9 +51,14 @@ def counted(number: float, noun: str) -> str:
     return f"{count(number)} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def signal_label(points: int, title: str) -> str:
-    """As a query lists it in `SIGNALS_FIELD`. Nothing in it is active in a query, and `;` is left to separate them."""
-    return f"{points:+} " + shortened(" ".join(re.sub(r"[^\w,.:+()/=%-]", " ", title).split()), 120)
+def signal_labels(signals: Iterable[tuple[int, str]]) -> list[str]:
+    """From points and titles, for `SIGNALS_FIELD`. No two are alike, none is active in a query, and none has a `;`."""
+    labels, uses = [], Counter[str]()
+    for points, title in signals:
+        label = f"{points:+} " + shortened(" ".join(re.sub(r"[^\w,.:+()/=%-]", " ", title).split()), 120)
+        uses[label] += 1
+        labels.append(label if uses[label] == 1 else f"{label} #{uses[label]}")
+    return labels
 
 
 def percent(share: float | None) -> str:

@@ -23,7 +23,7 @@ from rulegen.core.wording import (
     listed,
     quantity,
     shortened,
-    signal_label,
+    signal_labels,
     value_text,
 )
 from rulegen.explain.events import plain_number, quoted
@@ -272,9 +272,9 @@ def items_in(alert: Mapping[str, Any], rule: StoredRule, count: float) -> Sequen
     if not rule.signals:
         return rule.counting.items if count >= len(rule.counting.items) else ()
     named = alert.get(SIGNALS_FIELD) or ""
-    labels = named.split("; ") if isinstance(named, str) else named
-    signals = zip(rule.counting.items, rule.signals)
-    return [item for item, (_, title, points, _) in signals if signal_label(points, title) in labels]
+    listed = named.split("; ") if isinstance(named, str) else named
+    labels = signal_labels((points, title) for _, title, points, _ in rule.signals)
+    return [item for item, label in zip(rule.counting.items, labels) if label in listed]
 
 
 def count_evidence(rule: StoredRule, count: float, items: Sequence[str], normal: Range | None) -> RuleEvidence:

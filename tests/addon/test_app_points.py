@@ -46,6 +46,15 @@ def test_the_finding_is_explained_by_its_sum(site, points_pack, scan, window):  
     assert "(+5 for 'unanswered', +4 for 'few')" in finding["rulegen_summary"]
 
 
+def test_a_signal_on_an_events_own_risk_score_is_explained_from_that(site, points_pack, scan):  # noqa: F811
+    folder = points_pack()
+    (folder / "signals" / "few.yml").write_text(sigma({"risk_score|gt": 50}, top={"title": "few"}))
+    del site.profile["schema"]
+    assert site.push(folder, "--apply", "--enable", "--allow-unverified") == 0, site.err
+    (finding,) = fire(site, scan.drop(columns="ts").assign(risk_score=70).to_dict("records"))
+    assert "(+5 for 'unanswered', +4 for 'few')" in finding["rulegen_summary"] and finding["risk_score"] == "9"
+
+
 def test_the_app_deploys_an_uploaded_pack_as_risk_only(site, app, points_pack):  # noqa: F811
     assert site.push(points_pack(**WINDOW), "--apply", "--enable", "--allow-unverified") == 0, site.err
     rows = app.search("rulegendeploy", ["pack=flows", "risk_only=true", "apply=true"], site.server).rows

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from addon.deploy.compile_pack import compile_pack
 from addon.deploy.run import deploy
+from connectors.scope import FieldFacts
 from rulegen.core.errors import BadInput
 from rulegen.rules.backtest import backtest
 from rulegen.rules.sigma.points import points_text
@@ -33,11 +35,13 @@ LIVE = ("--apply", "--enable", "--allow-unverified")
 
 @pytest.fixture
 def points_pack(pack):
-    def write(points, **window):
-        folder = pack(format=3)
+    def write(points, own=None, schema="cim", **window):
+        """`own` has the text of each signal that is not among SIGNALS."""
+        folder = pack(format=3, schema=schema)
         (folder / "signals").mkdir()
         for name in points:
-            (folder / "signals" / f"{name}.yml").write_text(sigma(SIGNALS[name][0], top={"title": name}))
+            text = (own or {}).get(name) or sigma(SIGNALS[name][0], top={"title": name})
+            (folder / "signals" / f"{name}.yml").write_text(text)
         header = {"title": "Attack", "id": "sum", "level": "high"}
         (folder / "points.yml").write_text(points_text(header, points, THRESHOLD, **window))
         return folder
@@ -63,6 +67,10 @@ def traffic(hosts=40, events=110):
 
 def total(points, events):
     return sum(worth for name, worth in points.items() if any(map(SIGNALS[name][1], events)))
+
+
+def listed_total(row):
+    return sum(int(label.split()[0]) for label in row["rulegen_signals"].split("; "))
 
 
 def window_sums(events):
@@ -139,9 +147,7 @@ def test_the_sum_within_an_event_is_the_risk_score(splunk, points_pack, tmp_path
     hits = backtested(folder, events, tmp_path)
     highest = {source: max(total(IN_EVENT, [one]) for one in events if one["src"] == source) for source in hits.src}
     assert {entity: score for entity, score, _, _ in risk} == highest
-    assert all(
-        sum(int(one.split()[0]) for one in row["rulegen_signals"].split("; ")) == score for _, score, _, row in risk
-    )
+    assert all(listed_total(row) == score for _, score, _, row in risk)
     assert len(findings) == (0 if options else len(highest))
     assert sum(row["rulegen_count"] for *_, row in risk) == len(hits)
     assert len(hits) < sum(total(IN_WINDOW, [one]) >= THRESHOLD for one in events)  # the negative points count
@@ -160,10 +166,68 @@ def test_signals_add_risk_once_in_a_window_and_only_their_sum_is_a_finding(splun
         assert threats == {"ip_address": "10.9.9.9"}
     assert added == window_sums(events)
     assert Counter(row["rulegen_entity"] for row in findings) == Counter(set(backtested(folder, events, tmp_path).src))
-    for row in findings:
-        assert sum(int(one.split()[0]) for one in row["rulegen_signals"].split("; ")) == row["rulegen_count"]
+    assert all(listed_total(row) == row["rulegen_count"] for row in findings)
     if fixed:
         assert all(row["rulegen_count"] == added[row["src"], row["first_time"] // SPAN] for row in findings)
+
+
+def test_a_signal_on_the_entity_is_listed_as_it_was_counted(splunk, points_pack):
+    own = {"nameless": sigma({"user|exists": False}), "shouted": sigma({"user|re": "^[A-Z]+$"})}
+    splunk.server.add("main", [flow(1), flow(2, user="ROOT"), flow(3, user="ann")])
+    splunk.steps(points_pack({"ssh": 5, "nameless": 3, "shouted": 4}, own), *LIVE, "--by", "user")
+    rows = alerts(splunk, 15)
+    assert {row["user"]: (row["rulegen_points"], listed_total(row)) for row in rows} == {"-": (8, 8), "root": (9, 9)}
+
+
+def test_signals_with_one_awkward_title_are_each_listed(either, points_pack):
+    title, events = 'Odd "$src$" | `macro`; \\', [{**one, "@timestamp": one["_time"] * 1000} for one in traffic()]
+    own = {name: sigma(SIGNALS[name][0], top={"title": title}) for name in ("ssh", "short")}
+    either.steps(points_pack({"ssh": 4, "short": 4}, own, **WINDOW), *LIVE)
+    if hasattr(either, "saved"):
+        either.server.add("main", events)
+        listed = [row["rulegen_signals"].split("; ") for row in raised(either)[0]]
+    else:
+        (query,) = [one["query"] for one in either.store.values() if "building_block_type" not in one]
+        listed = [row["rulegen_signals"] for row in esql_evaluator.results(query, events)]
+    assert {tuple(sorted(labels)) for labels in listed} == {("+4 Odd src macro", "+4 Odd src macro #2")}
+
+
+@pytest.mark.parametrize("options", [(), ("--risk-only",)])
+def test_an_events_own_risk_score_does_not_replace_the_rules(splunk, pack, options):
+    splunk.server.add("main", [flow(1, risk_score=900)])
+    splunk.steps(pack(rule("a", {"risk_score|gt": 500}, level="high")), *LIVE, *options)
+    assert [(score, row["orig_risk_score"]) for _, score, _, row in raised(splunk, 15)[1]] == [(73, "900")]
+
+
+@pytest.mark.parametrize(
+    ("group", "aliases", "kind"),
+    [
+        ("who", {"process": "Computer", "flow": "id.orig_h"}, "system"),
+        ("who", {"process": "User", "flow": "login"}, "user"),
+        ("host", None, "system"),
+        ("dest", None, "system"),
+        ("session", None, "other"),
+    ],
+)
+def test_every_signal_adds_to_one_type_of_risk_object(splunk, points_pack, group, aliases, kind):
+    own = {
+        "process": sigma({"Image": "a"}, top={"logsource": {"category": "process_creation", "product": "windows"}}),
+        "flow": sigma({"id.resp_p": 22}, top={"logsource": {"product": "zeek", "service": "conn"}}),
+    }
+    folder = points_pack({"process": 5, "flow": 3}, own, None, group_by=[group], seconds=SPAN)
+    with (folder / "points.yml").open("a") as file:
+        file.write(yaml.safe_dump({"aliases": {group: aliases} if aliases else {}}))
+    splunk.steps(folder, *LIVE)
+    named = {"Computer": "A", "id.orig_h": "a", "User": "a", "login": "A", "host": "a", "dest": "a", "session": "a"}
+    events = [{"EventID": 1, "Image": "a"}, {"_path": "conn", "id.resp_p": 22}, {"_path": "dns", "Image": "b"}]
+    splunk.server.add("main", [{"_time": START + 1, **named, **one} for one in events])
+    findings, risk = raised(splunk, 25)
+    assert [(row["rulegen_entity"], row["rulegen_count"]) for row in findings] == [("a", 8)]
+    assert sorted(one[:2] for one in risk) == [("a", 3), ("a", 5)]
+    targets = [
+        one.get("action.risk.param._risk") or one["action.notable.param._entities"] for one in splunk.store.values()
+    ]
+    assert [json.loads(one)[0]["risk_object_type"] for one in targets] == [kind] * 3
 
 
 def test_kibana_sums_within_an_event(kibana, points_pack, tmp_path):
@@ -201,16 +265,43 @@ def test_a_refused_rule_keeps_its_inbound_half(kibana, pack):
     assert actions == {"a": "refused", "b": "unchanged", "b:inbound": "unchanged"}
 
 
-def test_no_signal_becomes_a_plain_alert(splunk, points_pack):
-    folder = points_pack(IN_WINDOW, **WINDOW)
-    assert splunk.actions(folder, "--apply", "--enterprise-security", "none") == {"sum": "create"}
+def test_no_signal_becomes_a_plain_alert(splunk, points_pack, tmp_path):
+    events, folder = traffic(), points_pack(IN_WINDOW, **WINDOW)
+    splunk.server.add("main", events)
+    assert splunk.actions(folder, *LIVE, "--enterprise-security", "none") == {"sum": "create"}
+    alerted = [row["rulegen_entity"] for row in alerts(splunk, 55)]
+    assert sorted(alerted) == sorted(set(backtested(folder, events, tmp_path).src))
+
+
+@pytest.mark.parametrize("options", [(), ("--risk-only",)])
+def test_after_an_edit_the_risk_is_the_new_sum(splunk, points_pack, options):
+    events = traffic()
+    splunk.server.add("main", events)
+    splunk.steps(points_pack({"ssh": 4, "short": 3, "backup": 2}, **WINDOW), *LIVE, *options)
+    splunk.steps(points_pack(IN_WINDOW, **WINDOW), "--apply", *options)
+    assert "arrive disabled" not in splunk.out
+    added = Counter()
+    for entity, score, _, row in raised(splunk)[1]:
+        added[entity, row["first_time"] // SPAN] += score
+    assert added == window_sums(events)
+
+
+@pytest.mark.parametrize(
+    ("before", "on", "enabled"), [(WINDOW, "signal", True), (WINDOW, "sum", False), ({}, "sum", True), ({}, "", False)]
+)
+def test_a_new_signal_arrives_as_its_sum_adds_risk(either, points_pack, before, on, enabled):
+    for id, step in either.steps(points_pack({"ssh": 5, "short": 3}, **before), "--apply").items():
+        either.switch(step["name"], on == ("sum" if id == "sum" else "signal"))
+    name = either.steps(points_pack(IN_WINDOW, **WINDOW), "--apply")["sum:signal:large"]["name"]
+    assert (name in either.enabled()) == enabled
 
 
 def test_signals_follow_their_sum(either, points_pack):
     folder = points_pack(IN_WINDOW, **WINDOW)
     either.steps(folder, *LIVE)
     fewer = either.actions(points_pack({"ssh": 5, "short": 4}, **WINDOW))
-    assert list(fewer.values()) == ["unchanged", "change", "change", "disable"]
+    signals = {"ssh": "unchanged", "short": "change", "large": "disable"}
+    assert fewer == {"sum": "change", **{f"sum:signal:{name}": action for name, action in signals.items()}}
     assert either.actions(folder, "--risk-only")["sum"] == "disable"
     (folder / "rules" / "other.yml").write_text(rule("other"))
     (folder / "signals" / "ssh.yml").write_text(sigma({"unheard_of": 1}))
@@ -224,6 +315,23 @@ def test_a_sum_over_a_window_survives_a_missing_field_if_it_can_still_fire(splun
     assert splunk.actions(points_pack(IN_WINDOW, **WINDOW), "--since", str(START), **check)["sum"] == "create"
     steps = splunk.steps(points_pack({"ssh": 5, "large": 6}, **WINDOW), "--since", str(START), code=1, **check)
     assert "could never fire" in steps["sum"]["reason"]
+
+
+def test_a_field_that_one_signal_needs_is_checked_though_another_can_do_without(points_pack):
+    own = {
+        "process": sigma({"Image": "a"}, top={"logsource": {"category": "process_creation", "product": "windows"}}),
+        "code": sigma({"NewProcessName": "b"}),
+    }
+    folder = points_pack({"process": 8, "code": 3}, own, None, group_by=["Computer"], seconds=SPAN)
+    mapped = {"@timestamp": ("date",), "Image": ("keyword",), "Computer": ("keyword",)}
+
+    def inspect(names):
+        return {name: FieldFacts(name, 9, 9 * (name in mapped), types=mapped.get(name, ())) for name in names}
+
+    (refusal,) = compile_pack(folder, "elastic", "main", inspect=inspect)["refused"]
+    assert "NewProcessName is not mapped" in refusal["reason"]
+    warnings = compile_pack(folder, "elastic", "main")["warnings"]
+    assert any("ES|QL fails" in one and "Channel" in one for one in warnings)
 
 
 def test_a_filter_on_a_signal_expires_in_the_siem(splunk, points_pack):

@@ -65,11 +65,12 @@ class SavedSearches:
         return rows and finish(rows)
 
     def _split(self, search):
-        """The search, less a custom command at its end, and what that does to the rows."""
-        start, _, last = search.rpartition(" | ")
-        if (name := last.partition(" ")[0]) not in self.commands:
-            return search, list
-        return start, lambda rows: self.commands[name](shlex.split(last)[1:], rows)
+        """The search up to a custom command, and what that and the rest do to the rows."""
+        for name, command in self.commands.items():
+            if found := re.fullmatch(rf"(.*) \| {name} ([^|]*)(.*)", search):
+                start, words, rest = found.groups()
+                return start, lambda rows: _further(rest, command(shlex.split(words), rows))  # noqa: B023
+        return search, list
 
     def _command(self, request, app, name):
         if name not in self.commands:
@@ -138,6 +139,10 @@ class SavedSearches:
         kept = {key: value for key, value in form.items() if not re.fullmatch(r"action\.[^.]+", key)}
         store.setdefault((app, name or new), {} if store is self.macros else dict(DEFAULTS)).update(kept)
         return Reply(201 if new else 200, {"entry": [_entry(app, name or new, store[app, name or new])]})
+
+
+def _further(commands, rows):
+    return spl_evaluator.results(f"* {commands}", rows) if commands else rows
 
 
 def is_due(settings, now):

@@ -30,11 +30,11 @@ from rulegen.core.conditions import (
 )
 from rulegen.core.errors import BadInput, Unsupported
 from rulegen.core.features import Derived
+from rulegen.core.names import POINTS_FIELD
 from rulegen.rules.match.retarget import Rescaled
 from rulegen.rules.rule import Correlation, Rule
 
 OWN_PREFIX = "rulegen_"  # of fields that no pipeline or schema renames
-POINTS_FIELD = "rulegen_points"  # an event's sum
 SYMBOLS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<=", "neq": "!="}
 _NO_SUMS = "a sum of points, as it cannot add"
 _INDEX = re.compile(r"[\w*][\w.*:+-]*")

@@ -6,7 +6,7 @@ A query numbers the halves of windows from 1970. A fixed window starts at an eve
 from dataclasses import replace
 
 from rulegen.core.errors import Unsupported
-from rulegen.core.wording import signal_label
+from rulegen.core.wording import signal_labels
 from rulegen.rules.compile.base import SYMBOLS, plain_decimal
 from rulegen.rules.rule import Correlation, Rule, either
 
@@ -34,10 +34,10 @@ def figure_name(correlation: Correlation, place: int) -> str:
     return f"rulegen_{correlation.measures[place].kind}_{place}" if place else COUNT_NAMES[correlation.kind]
 
 
-def signal_labels(correlation: Correlation) -> list[str]:
+def quoted_labels(correlation: Correlation) -> list[str]:
     """As string literals that need no escapes in either language."""
-    signals = zip(correlation.points, correlation.rules, strict=False)
-    return [f'"{signal_label(points, signal.title)}"' for points, signal in signals]
+    titles = (signal.title for signal in correlation.rules)
+    return [f'"{label}"' for label in signal_labels(zip(correlation.points, titles, strict=True))]
 
 
 def base_of_all(correlation: Correlation) -> Rule:

@@ -18,8 +18,8 @@ from rulegen.rules.compile.correlations import (
     figure_name,
     key_names,
     measure_bounds,
+    quoted_labels,
     rank_tests,
-    signal_labels,
 )
 from rulegen.rules.rule import Correlation, either
 
@@ -129,7 +129,7 @@ def _points(correlation: Correlation, name: str, by: str) -> list[str]:
     """A signal counts once, however many events it matches."""
     worth, labels = (
         ", ".join(f'{RULE_FIELD}=="{number}", {one}' for number, one in enumerate(each, 1))
-        for each in (correlation.points, signal_labels(correlation))
+        for each in (correlation.points, quoted_labels(correlation))
     )
     return [
         f"stats {SIZE_FIELD}=count(*) by {by}, {RULE_FIELD}",

@@ -34,14 +34,10 @@ from rulegen.core.conditions import (
 )
 from rulegen.core.domain_names import UNUSUAL_PAIR, domain_pattern
 from rulegen.core.features import Derived
+from rulegen.core.names import POINTS_FIELD
 from rulegen.core.text_tests import TRUTH
 from rulegen.rules.compile import spl_correlations
-from rulegen.rules.compile.base import (
-    POINTS_FIELD,
-    TreeBackend,
-    joined,
-    plain_decimal,
-)
+from rulegen.rules.compile.base import TreeBackend, joined, plain_decimal
 from rulegen.rules.compile.cim import DataModel
 from rulegen.rules.match.nested_fields import known_objects
 from rulegen.rules.rule import Correlation, Rule

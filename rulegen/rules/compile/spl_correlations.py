@@ -21,8 +21,8 @@ from rulegen.rules.compile.correlations import (
     figure_name,
     key_names,
     measure_bounds,
+    quoted_labels,
     rank_tests,
-    signal_labels,
 )
 from rulegen.rules.rule import Correlation, Rule, either
 
@@ -102,7 +102,7 @@ def _in_order(correlation: Correlation, name: str, by: str) -> list[str]:
 def _points(correlation: Correlation, name: str, by: str) -> list[str]:
     """A signal counts once, however many events it matches."""
     worth = "+".join(f"if({RULE_FIELD}={at}, {points}, 0)" for at, points in enumerate(correlation.points, 1))
-    labels = ", ".join(f"{RULE_FIELD}={at}, {label}" for at, label in enumerate(signal_labels(correlation), 1))
+    labels = ", ".join(f"{RULE_FIELD}={at}, {label}" for at, label in enumerate(quoted_labels(correlation), 1))
     return [
         f"stats count as {SIZE_FIELD} by {by} {RULE_FIELD}",
         f"eval {name}={worth}, {SIGNALS_FIELD}=case({labels})",
