@@ -121,13 +121,8 @@ def _require_one_kind(kinds: Sequence[str], way_out: str) -> None:
 
 
 def _over_windows(dataset: Dataset, job: LearnJob) -> LearnedPoints:
-    possible = possible_signals(dataset, job)
-    if not possible:
+    if not (rules := possible_signals(dataset, job)):
         raise NoRuleFound("No test on single events is commoner in attack windows. Try another --by or --window.")
-    # Of those that the same windows have, the shortest stands for all.
-    possible.sort(key=lambda rule: size_of(rule.condition))
-    hits = (np.packbits(dataset.train.rows_hit(hit)).tobytes() for hit in dataset.train.event_hits(RuleSet(possible)))
-    rules = list(dict(reversed(list(zip(hits, possible, strict=True)))).values())[::-1]
     view = RuleView(RuleSet(rules), tuple(range(len(rules))))
     dataset = replace(dataset, view=view, kinds=())
     found, card = _for_view(dataset, job, [size_of(rule.condition) for rule in rules])

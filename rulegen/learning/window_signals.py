@@ -7,26 +7,66 @@ from functools import cache
 
 import numpy as np
 
+from rulegen.core.conditions import size_of
 from rulegen.data.labels.cases import BENIGN
 from rulegen.learning.dataset.dataset import Dataset, sample_rows
 from rulegen.learning.dataset.parts import WindowPart
 from rulegen.learning.learner import LearnJob
 from rulegen.learning.mine import mine
 from rulegen.mining.candidates import Bound, Levels, Test, is_absence, passes, size
-from rulegen.rules.rule import Rule
+from rulegen.rules.rule import Rule, RuleSet
 
 MOST_PER_KIND = 120
 WIDER, SLACK = 1.25, 1  # a test stays in a signal if this many times the benign windows, and so many more, need it
+ALIKE = 0.8  # of the attack windows with either of two twins, in which one event shows both
 Tests = tuple[Test, ...]
 
 
 def possible_signals(dataset: Dataset, job: LearnJob) -> list[Rule]:
     """The dataset's rows are windows, and its features are those of their events."""
-    return [
+    rules = [
         Rule("", "", kind.logic(tests)[0], kind.derived, kind.logsource or {})
         for kind in dataset.kinds or (dataset,)
         for tests in _of_kind(kind, job)
     ]
+    assert isinstance(dataset.train, WindowPart)
+    return _without_twins(rules, dataset.train, job.settings.max_fpr) if rules else []
+
+
+def _without_twins(rules: list[Rule], windows: WindowPart, max_fpr: float) -> list[Rule]:
+    """Twins are in the same windows, or the same events show both, in the attacks and in the false hits alike.
+
+    A twin is no second reason. The more telling one stays, unless only the other keeps the budget alone.
+    """
+    rules, is_attack = sorted(rules, key=lambda rule: size_of(rule.condition)), windows.cases.classes > BENIGN
+    events = [np.flatnonzero(hit) for hit in windows.event_hits(RuleSet(rules))]
+    shown = [windows.rows_hit(own) for own in events]
+    counts, allowed = [_counts(own, is_attack) for own in shown], max_fpr * np.count_nonzero(~is_attack)
+
+    def are_twins(one: int, other: int) -> bool:
+        if (both := _counts(shown[one] & shown[other], is_attack)) == counts[one] == counts[other]:
+            return True
+        if both[0] < (enough := ALIKE * (counts[one][0] + counts[other][0] - both[0])):
+            return False
+        attacks, benign = _counts(windows.rows_hit(np.intersect1d(events[one], events[other], True)), is_attack)
+        return attacks >= enough and 2 * benign >= min(counts[one][1], counts[other][1])
+
+    kept: list[int] = []
+    for at in sorted(range(len(rules)), key=lambda at: (counts[at][1] > allowed, -_merit(*counts[at], is_attack))):
+        if not any(are_twins(at, other) for other in kept):
+            kept.append(at)
+    return [rules[at] for at in sorted(kept)]
+
+
+def _counts(shown: np.ndarray, is_attack: np.ndarray) -> tuple[int, int]:
+    """In how many attack windows, and in how many benign ones."""
+    return int(np.count_nonzero(shown & is_attack)), int(np.count_nonzero(shown & ~is_attack))
+
+
+def _merit(attacks: int, benign: int, is_attack: np.ndarray) -> float:
+    """A signal's correlation with an attack, but for a constant."""
+    shown = attacks + benign
+    return float(attacks - is_attack.mean() * shown) / math.sqrt(shown * (len(is_attack) - shown) + 1)
 
 
 def _of_kind(kind: Dataset, job: LearnJob) -> list[Tests]:
@@ -42,17 +82,12 @@ def _of_kind(kind: Dataset, job: LearnJob) -> list[Tests]:
 
     @cache
     def seen(tests: Tests) -> tuple[int, int]:
-        """In how many attack windows, and in how many benign ones."""
         hit = np.zeros(windows.rows, bool)
         hit[of_event[np.logical_and.reduce([passing(test) for test in tests])]] = True
-        return int(np.count_nonzero(hit & is_attack)), int(np.count_nonzero(hit & ~is_attack))
+        return _counts(hit, is_attack)
 
     def merit(tests: Tests) -> float:
-        """Its correlation with an attack, but for a constant."""
-        (attacks, benign), share = seen(tests), is_attack.mean()
-        return float(attacks - share * (attacks + benign)) / math.sqrt(
-            (attacks + benign) * (windows.rows - attacks - benign) + 1
-        )
+        return _merit(*seen(tests), is_attack)
 
     def is_sign(tests: Tests) -> bool:
         return not all(is_absence(test, kind.features) for test in tests)
