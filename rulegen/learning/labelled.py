@@ -4,15 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from rulegen.core.errors import NoRuleFound
 from rulegen.core.features import Feature
 from rulegen.data.labels.classes import find_field
 from rulegen.learning.behaviour.rules import with_behaviours, written_hits
 from rulegen.learning.dataset.dataset import Dataset
 from rulegen.learning.dataset.window_views import with_affordable_windows
-from rulegen.learning.learner import Learned, LearnJob
+from rulegen.learning.learner import Learned, LearnJob, notable_classes
 from rulegen.learning.mine import MiningResult, mine
 from rulegen.learning.redaction import Redaction
 from rulegen.learning.settings import SEARCH
@@ -22,8 +20,6 @@ from rulegen.rules.figures.counts import count_hits
 from rulegen.rules.match.scope import kind_name
 from rulegen.rules.sigma.words import in_symbols
 from rulegen.rules.sigma.write import LearnedRule
-
-NOTABLE_SHARE = 0.2  # of another class or of a rule's hits, for the rule to be said to catch that class too
 
 
 def learn_from_labels(dataset: Dataset, job: LearnJob, vouched: tuple[str, ...] = ()) -> Learned:
@@ -131,7 +127,6 @@ def learned_rule(rule: SelectedRule, dataset: Dataset, features: Sequence[Featur
     """The first proposal is told in `features`, which hide the values that the rule no longer names."""
     training = dataset.training
     tally = count_hits([passes_all(rule.tests, training.values)], len(training.classes), dataset.train.cases).tally
-    others = [label for label in np.argsort(-tally.caught, kind="stable") if label not in (0, rule.attack)]
     condition, correlation = dataset.logic(rule.tests)
     return LearnedRule(
         condition=condition,
@@ -144,9 +139,7 @@ def learned_rule(rule: SelectedRule, dataset: Dataset, features: Sequence[Featur
         precision=float(tally.caught[1:].sum() / tally.caught.sum()),
         training_cases=round(tally.caught[1:].sum()),
         also_catches=[
-            training.class_names[label]
-            for label in others
-            if tally.caught[label] > NOTABLE_SHARE * min(tally.cases[label], tally.caught.sum())
+            training.class_names[at] for at in notable_classes(tally.caught, tally.cases) if at != rule.attack
         ],
     )
 

@@ -8,7 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+import numpy as np
+
 from rulegen.core.progress import Progress
+from rulegen.data.labels.cases import BENIGN
 from rulegen.learning.dataset.dataset import Dataset
 from rulegen.learning.existing import Existing
 from rulegen.learning.findings.results import LearnReport
@@ -20,6 +23,8 @@ from rulegen.rules.sigma.learned import SIMULATION, rule_size
 from rulegen.rules.sigma.load import RuleSet
 from rulegen.rules.sigma.techniques import Techniques
 from rulegen.rules.sigma.write import NOTHING_TAKEN, LearnedRule, Taken, WrittenRule, write_rules
+
+NOTABLE_SHARE = 0.2  # of a class or of a rule's hits, for the rule to be said to catch that class
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,12 @@ class LearnJob:
 
 # Takes the report, the pack's rules in the data's own names, and the places in `Learned.rules` of those it took up.
 Annotate = Callable[[LearnReport, RuleSet, set[int]], LearnReport]
+
+
+def notable_classes(caught: np.ndarray, cases: np.ndarray) -> list[int]:
+    """The attack classes that a rule is named for, the most caught first. Both arrays are by class."""
+    order = np.argsort(-caught, kind="stable").tolist()
+    return [at for at in order if at != BENIGN and caught[at] > NOTABLE_SHARE * min(cases[at], caught.sum())]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import yaml
 from rulegen.core.conditions import And, Compare, OneOf
 from rulegen.core.schemas.catalog import load_schema
 from rulegen.learning.learn import learn
+from rulegen.learning.learner import notable_classes
 from rulegen.report.learn_html import render
 from rulegen.report.learn_text import summary
 from rulegen.rules.backtest import backtest
@@ -73,6 +74,15 @@ def test_a_title_leads_with_the_logic_and_counts_what_it_leaves_out():
     assert title(WEB, cipher, FAILED, Compare("orig_pkts", "gt", 3)).endswith("REJ or S0, +2 tests")
     both = replace(rule(SSH), attack="ssh-brute-force", also_catches=["port-scan"])
     assert title_choices(both, CONN, ())[0] == "SSH brute force or Port scan - port 22"
+    three, five = (replace(both, also_catches=["port-scan", *more]) for more in (["DoS"], ["DoS", "Bot", "Worm"]))
+    assert title_choices(three, CONN, ())[0] == "SSH brute force, Port scan or DoS - port 22"
+    assert title_choices(five, CONN, ())[0] == "SSH brute force, Port scan or 3 other attacks - port 22"
+    wordy = replace(rule(OneOf("uri", ("x" * 300,)), SSH), attack="a" * 70, also_catches=["b" * 70, "c" * 70])
+    assert max(map(len, title_choices(wordy, CONN, ()))) <= 256
+
+
+def test_a_class_is_named_for_a_fifth_of_itself_or_of_the_hits():
+    assert notable_classes(np.array([0, 30, 60, 3, 7]), np.array([900, 5000, 60, 10, 500])) == [2, 1, 3]
 
 
 def test_an_upload_is_learned_by_its_size_where_its_port_fits_as_well():

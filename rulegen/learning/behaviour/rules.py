@@ -13,7 +13,7 @@ from rulegen.learning.behaviour.activity import Activity, WindowMeasure
 from rulegen.learning.behaviour.search import BehaviourSearch
 from rulegen.learning.dataset.dataset import Dataset
 from rulegen.learning.dataset.parts import EventPart
-from rulegen.learning.learner import Learned, LearnJob
+from rulegen.learning.learner import Learned, LearnJob, notable_classes
 from rulegen.mining.selection.tally import ErrorCounter
 from rulegen.rules.sigma.learned import BEHAVIOUR, LearnedRule, rule_size
 from rulegen.rules.sigma.load import parse_rules
@@ -21,7 +21,6 @@ from rulegen.rules.sigma.load import parse_rules
 MAX_ROWS, MAX_BLOCK_ROWS, BLOCK_SECONDS = 150_000, 10_000, 21_600
 FEWEST_SPANS = 3  # of benign events, to tell how busy a benign entity gets
 AS_GOOD = 0.85  # of a rule's attacks, for behaviours to take its place
-NOTABLE_SHARE = 0.2  # of another class, for a rule to be said to catch it too
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,10 +177,11 @@ def _chosen(
 
 def _with_figures(option: _Option, tally: ErrorCounter, dataset: Dataset) -> LearnedRule:
     caught, names = tally.by_class(option.hit), dataset.training.class_names
-    notable = [at for at in np.argsort(-caught, kind="stable") if caught[at] > NOTABLE_SHARE * tally.class_totals[at]]
     return replace(
         option.rule,
         precision=float(caught[1:].sum() / caught.sum()),
         training_cases=round(caught[1:].sum()),
-        also_catches=[names[at] for at in notable if at != BENIGN and names[at] != option.rule.attack],
+        also_catches=[
+            names[at] for at in notable_classes(caught, tally.class_totals) if names[at] != option.rule.attack
+        ],
     )

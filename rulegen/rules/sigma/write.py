@@ -47,6 +47,7 @@ _ID_NAMESPACE = uuid.UUID("6f1c5d0e-8a43-4b7e-9d52-3e0b7c41a9f6")  # a new one w
 _UNKNOWN_LOGSOURCE = {"category": "application"}
 _LABEL_LENGTH = 60
 _SUFFIX_LENGTH = 80
+_TITLE_LENGTH = 230  # Sigma allows 256, and a count of tests or a base rule's number may follow
 _SHORTEST_STEM = 4  # sigma-cli wants file names of 10 characters or more
 _FEW_CASES = 20
 FALSE_POSITIVE_STARTS = _SAME_SHAPE, _OTHER_HOSTS, _REAL_TRAFFIC, _CHANCE = (
@@ -262,7 +263,8 @@ def title_choices(rule: LearnedRule, schema: Schema | None, derived: Sequence[De
     parts = _traits(rule, rule.schema or schema, derived)
     suffixes = [", ".join(parts[:end]) for end in range(1, len(parts) + 1)]
     fitting = max(1, sum(len(suffix) <= _SUFFIX_LENGTH for suffix in suffixes))
-    suffixes = [shortened(suffix, 2 * _SUFFIX_LENGTH) for suffix in [*suffixes, logic_in_symbols(rule)]]
+    room = min(2 * _SUFFIX_LENGTH, _TITLE_LENGTH - len(_classes(rule)))
+    suffixes = [shortened(suffix, room) for suffix in [*suffixes, logic_in_symbols(rule)]]
     rests = [f", +{counted(left, 'test')}" if left > 0 else "" for left in range(len(parts) - 1, -2, -1)]
     titles = [f"{_classes(rule)} - {suffix}{rest}" for suffix, rest in zip(suffixes, rests, strict=True)]
     return titles[min(fitting, len(parts)) - 1 :]
@@ -270,10 +272,10 @@ def title_choices(rule: LearnedRule, schema: Schema | None, derived: Sequence[De
 
 def _classes(rule: LearnedRule) -> str:
     """A rule that catches several is not named for one alone."""
-    first, others = _heading(_label(rule)), rule.also_catches
-    if len(others) == 1:
-        return f"{first} or {_heading(shortened(printable(others[0].strip()), _LABEL_LENGTH // 2))}"
-    return f"{first} or {len(others)} other attacks" if others else first
+    others = [_heading(shortened(printable(name.strip()), _LABEL_LENGTH // 2)) for name in rule.also_catches]
+    if len(others) > 2:
+        others[1:] = [f"{len(others) - 1} other attacks"]
+    return listed([_heading(_label(rule)), *others], "or")
 
 
 def _heading(label: str) -> str:
