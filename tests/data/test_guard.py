@@ -79,6 +79,14 @@ def test_leaks_are_left_out(name, values, reason):
     assert reason in beside_a_measure(name, values).left_out[name]
 
 
+def test_many_suspects_share_one_note():
+    suspects = {f"x{at}": np.where(ATTACK, SMALL + at, 0) for at in range(6)}
+    found = choose(table_of({"label": np.where(ATTACK, "attack", "benign"), "size": SMALL, **suspects}))
+    assert all("suspected" in found.left_out[name] for name in suspects)
+    (note,) = (one for one in found.notes if "suspected" in one)
+    assert "x0, x1, x2, x3 and 2 more" in note
+
+
 @pytest.mark.parametrize(
     ("name", "values", "kind"),
     [

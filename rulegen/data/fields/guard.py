@@ -73,6 +73,7 @@ def choose_fields(
     left_out: dict[str, Note] = {}
     notes: list[str] = []
     mapped_from: dict[str, str] = {}
+    suspected: dict[str, list[str]] = {}
     copies = LabelCopies(table, cases, schema, label)
     for name in in_fixed_order(plain):
         outcome = ruled_out.get(name) or _feature(table, name, plain[name], cases, schema, target, name in forced)
@@ -89,7 +90,12 @@ def choose_fields(
         if name in forced:
             notes.append(f"{name} is left out in spite of --use: {outcome}.")
         elif outcome.code == "suspected":
-            notes.append(f"{name} is left out, {outcome}. If it is a real measure, add --use {plain[name]}.")
+            suspected.setdefault(outcome, []).append(name)
+    for reason, (first, *more) in suspected.items():
+        if more:
+            notes.append(f"Left out, each {reason}: {first_few([first, *more], 4)}. --use brings a field back.")
+        else:
+            notes.append(f"{first} is left out, {reason}. If it is a real measure, add --use {plain[first]}.")
     copied = [name for name, reason in left_out.items() if reason.code == "label"]
     if copied and label:
         notes.append(
