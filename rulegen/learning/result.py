@@ -99,8 +99,9 @@ def store(pack: Path, result: LearnResult, redaction: Redaction, draft: PackDraf
     files: dict[str, str | bytes] = dict(draft.files)
     if seen:
         manifest[SEEN_FIELDS], files[SEEN_FILE] = list(seen.fields), seen.marks.tobytes()
-    if result.model:
+    if result.model or report.points:
         files["techniques.yml"] = job.techniques.text_for([found.name for found in report.classes])
+    if result.model:
         files[MODEL_FILE] = result.model.to_bytes()
     files[REPORT_JSON] = orjson.dumps(report.as_dict(), option=orjson.OPT_SERIALIZE_NUMPY) + b"\n"
     files[REPORT_HTML] = learn_html.render(report)

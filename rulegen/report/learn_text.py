@@ -7,6 +7,7 @@ import shutil
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from rulegen.core.printable import printable
 from rulegen.core.wording import count, counted, first_few, listed, percent, rate, score, shortened, with_rest
@@ -95,9 +96,23 @@ def _signals(report: LearnReport) -> list[str]:
     if not any(rule.score_now for rule in report.rules):
         rows = [[row[0], *row[2:]] for row in rows]
     is_mixed = len({kind_name(rule.logsource) for rule in report.rules}) > 1
-    texts = ["Signal", *(f"{kind_name(rule.logsource)}: " * is_mixed + rule.symbols for rule in report.rules)]
-    lines = [f"{start}  {text}" for start, text in zip(table(rows), texts, strict=True)]
-    return [*lines, *(line for sentence in points_sentences(report) for line in _wrapped(sentence))]
+    head, *starts = table(rows)
+    groups: dict[str, list[tuple[str, str]]] = {}
+    for start, rule in zip(starts, report.rules, strict=True):
+        text = f"{kind_name(rule.logsource)}: " * is_mixed + rule.symbols
+        groups.setdefault(_sign_of(rule), []).append((start, text))
+    lines, has_headings = [f"{head}  Signal"], len(groups) > 1
+    for name, own in groups.items():
+        lines += [f"{'':{len(head)}}  {name}:"] * has_headings
+        lines += [f"{start}  {'  ' * has_headings}{text}" for start, text in own]
+    return [*lines, "", *(line for sentence in points_sentences(report) for line in _wrapped(sentence))]
+
+
+def _sign_of(rule: RuleFindings) -> str:
+    if rule.method == HAND_WRITTEN:
+        return "Your own"
+    names = [shortened(name, _NAME_WIDTH) for name in (rule.attack, *rule.also_catches)]
+    return "Sign of innocence" if (rule.points or 0) < 0 else first_few(names, 3)
 
 
 def _marks(rules: Iterable[RuleFindings]) -> list[str]:
@@ -237,6 +252,7 @@ _CLASS_SHIFT = 0.005  # of its cases, for a class to be listed
 
 def changes_markdown(report: LearnReport, changes: Changes) -> str:
     changed = [one for action in ("added", "revised", "retired") for one in changes.rules if one.action == action]
+    columns = ("Signal", "Attacks", "Benign") if report.points else ("Rule", "Caught", "False hits")
     sections = [
         [f"## {headline(changes)}"],
         [_text(_source(report, changes))],
@@ -245,8 +261,8 @@ def changes_markdown(report: LearnReport, changes: Changes) -> str:
         [f"{daily}."] if (daily := alert_budget(report.budget)) else [],
         [_text(existing_gain(report.existing))] if report.existing else [],
         _classes(changes),
-        *(_rule(one, changes) for one in changed),
-        _kept([one for one in changes.rules if one.action == "kept"]),
+        *(_rule(one, changes, columns) for one in changed),
+        _kept([one for one in changes.rules if one.action == "kept"], columns),
         _listed_remarks(report, changes),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
@@ -274,7 +290,8 @@ def _totals(report: LearnReport, changes: Changes) -> list[str]:
 
     before = [count(sum(one.before is not None for one in changes.rules)), count(changes.conditions_before)]
     after = [count(len(report.rules)), count(sum(rule.conditions for rule in report.rules))]
-    names = ["Rules", "Conditions", "Caught", "Missed", "False hits", "Recall", "False-positive rate"]
+    parts = "Signals" if report.points else "Rules"
+    names = [parts, "Conditions", "Caught", "Missed", "False hits", "Recall", "False-positive rate"]
     columns = [before + column(changes.before), after + column(report.overall), ["", "", *column(changes.afresh)]]
     return _table(["", "Before", "After", "If learned from scratch"], list(zip(names, *columns, strict=True)))
 
@@ -288,9 +305,10 @@ def _classes(changes: Changes) -> list[str]:
     return _table(["Class", "Test cases", "Recall before", "Recall after"], rows) if rows else []
 
 
-def _rule(change: RuleChange, changes: Changes) -> list[str]:
+def _rule(change: RuleChange, changes: Changes, columns: Sequence[str]) -> list[str]:
     def line(when: str, state: RuleState) -> str:
-        return f"- {when}: {_code(state.symbols)} (caught {count(state.test.tp)}, false hits {count(state.test.fp)})"
+        hits = f"{columns[1]} {count(state.test.tp)}, {columns[2]} {count(state.test.fp)}"
+        return f"- {when}: {_code(state.symbols)} ({hits.lower()})"
 
     state = change.after or change.before
     assert state is not None
@@ -308,7 +326,7 @@ def _rule(change: RuleChange, changes: Changes) -> list[str]:
     ]
 
 
-def _kept(kept: Sequence[RuleChange]) -> list[str]:
+def _kept(kept: Sequence[RuleChange], columns: Sequence[str]) -> list[str]:
     rows = [
         [
             _text(one.after.title + ("" if one.author == "learned" else f" ({one.author})")),
@@ -318,7 +336,7 @@ def _kept(kept: Sequence[RuleChange]) -> list[str]:
         for one in kept
         if one.after
     ]
-    return ["### Kept", "", *_table(["Rule", "Caught", "False hits"], rows)] if rows else []
+    return ["### Kept", "", *_table(columns, rows)] if rows else []
 
 
 def _listed_remarks(report: LearnReport, changes: Changes) -> list[str]:
@@ -339,13 +357,16 @@ def _listed_remarks(report: LearnReport, changes: Changes) -> list[str]:
 
 def _noisiest(report: LearnReport, changes: Changes) -> list[str]:
     """Test rows decide nothing, so a rule that only they show to be noisy is for people to judge."""
-    kept = [(one.after.test.fp, one.file) for one in changes.rules if one.action == "kept" and one.after]
-    false, file = max(kept, default=(0, ""))
+    kept = {one.file: one.after.test.fp for one in changes.rules if one.action == "kept" and one.after}
+    if report.points:  # a signal's hits are no alerts
+        kept = {one.file: one.added.fp for one in report.rules if one.file in kept and (one.points or 0) > 0}
+    false, file = max(((false, file) for file, false in kept.items()), default=(0, ""))
     if report.budget.status != "exceeded" or 4 * false < report.overall.fp:
         return []
+    verb, other = ("decides", "lower its points") if report.points else ("has", "delete it and learn again")
     return [
-        f"{file} has {count(false)} of the {count(report.overall.fp)} false hits that break the budget. "
-        "Tune it, or delete it and learn again."
+        f"{file} {verb} {count(false)} of the {count(report.overall.fp)} false hits that break the budget. "
+        f"Tune it, or {other}."
     ]
 
 
@@ -383,11 +404,14 @@ def pack_size(report: LearnReport) -> str:
 def points_sentences(report: LearnReport) -> Iterator[str]:
     assert report.points is not None
     total, unit = report.points, "A window" if report.data.unit == "window" else "An event"
-    yield f"{unit} alerts at {counted(total.threshold, 'point')}. You can edit the points in points.yml."
+    best = accumulate(sorted((rule.points or 0 for rule in report.rules), reverse=True))
+    fewest = next((number for number, points in enumerate(best, 1) if points >= total.threshold), 1)
+    takes = f", which takes at least {fewest} signals" * (fewest > 1)
+    yield f"{unit} alerts at {counted(total.threshold, 'point')}{takes}. You can edit the points in points.yml."
     if total.hidden_by_faking is not None:
         hidden = percent(total.hidden_by_faking)
         yield f"Faking the negative signals that occur together would hide {hidden} of the attacks now caught."
-    for reason, is_noisy in (("hit benign cases", True), ("hit only attacks but were not needed", False)):
+    for reason, is_noisy in (("hit benign cases", True), ("hit only attacks, so keep their own alerts", False)):
         own = (one for one in total.unscored if bool(one.benign) == is_noisy)
         names = [shortened(one.name, 2 * _NAME_WIDTH) + f" (now {one.score_now})" * bool(one.score_now) for one in own]
         if names:

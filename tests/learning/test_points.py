@@ -2,6 +2,8 @@
 
 import json
 import re
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from sigma.collection import SigmaCollection
 
 from rulegen.api import backtest, learn
 from rulegen.core.errors import BadInput
+from rulegen.data.simulator import simulate
 from rulegen.report import learn_text
 from rulegen.rules.sigma.load import parse_rules
 
@@ -117,6 +120,49 @@ def test_relearning_keeps_ids_and_edits(pack):
     assert new["points"][staying] > 0 and (pack / f"signals/{staying}.yml").read_text() == files[staying]
     assert any(re.search(r"\bg [<>]", one.after.symbols) for one in report.changes.rules if one.action == "added")
     assert not any(" f|" in file.read_text() for file in pack.glob("signals/*"))
+
+
+def test_relearning_keeps_comments_on_the_points(pack):
+    name, file = next(one for one in sum_of(pack)["points"] if one.startswith("a_")), pack / "points.yml"
+    file.write_text(re.sub(rf"{name}: \d+", f"{name}: 0  # our scanner", file.read_text(), count=1))
+    learn(votes(3, list("abcdeg")), points=True, out=pack, **QUICK)
+    assert f"{name}: 0  # our scanner" in file.read_text() and "\n  g_" in file.read_text()
+    assert file.read_text().count("# Points add up") == 1
+
+
+def test_a_signal_that_turns_from_innocent_to_guilty_is_named_anew(pack):
+    table = votes(6)
+    table["label"] = np.where((table[SIGNS] > 6).sum(axis=1) + (table.trust == "signed") >= 3, "attack", "benign")
+    (file,) = pack.glob("signals/trust*")
+    assert file.read_text().startswith("title: Benign")
+    learn(table, points=True, out=pack, **QUICK)
+    assert sum_of(pack)["points"][file.stem] > 0 and not file.read_text().startswith("title: Benign")
+
+
+def test_the_sum_is_named_for_the_classes_that_it_catches(tmp_path):
+    def events(seed, *classes):
+        table = votes(seed).assign(label="benign")
+        table.loc[::150, "label"] = "ransomware"  # nothing tells it from the rest
+        for field, name in zip("ab", classes, strict=False):
+            table.loc[table[field] > 8, "label"] = name
+        return table
+
+    learn(events(0, "port scan"), points=True, out=tmp_path, **QUICK)
+    assert sum_of(tmp_path)["title"] == "Points for port scan"
+    assert sum_of(tmp_path)["tags"] == ["attack.discovery", "attack.t1046"]
+    learn(events(1, "port scan", "C2"), points=True, out=tmp_path, **QUICK)
+    assert "C2" in sum_of(tmp_path)["title"] and "attack.command-and-control" in sum_of(tmp_path)["tags"]
+
+
+def test_a_noisy_signal_is_blamed_only_for_the_false_hits_that_it_decides(pack):
+    table = votes(7)
+    table.loc[(table.a > 6) & (table.label == "attack"), "label"] = "benign"
+    report = learn(votes(2), test=table, points=True, out=pack, **QUICK).report
+    report = replace(report, budget=replace(report.budget, status="exceeded"))
+    blamed = re.search(r"signals/(.)_\S+ \w+ (\d+) of the (\d+)", learn_text.changes_markdown(report, report.changes))
+    total = (table[SIGNS] > 6).sum(axis=1) - (table.trust == "signed")
+    false = table.label == "benign"
+    assert blamed.groups() == ("a", str((false & (total == 3)).sum()), str((false & (total >= 3)).sum()))
 
 
 def test_relearning_raises_the_threshold_where_an_edit_would_break_the_budget(pack):
@@ -246,8 +292,39 @@ def test_signals_of_several_kinds_are_learned_over_a_window(tmp_path):
         learn(host_events(0), **options)
 
 
+def test_a_sum_over_a_window_takes_its_tags_and_level_from_the_packs_table(tmp_path):
+    options = {"points": True, "label": "label", "methods": ["search"], "use": ["*"], "by": "Computer", "window": "10m"}
+    learn(host_events(0), out=tmp_path, **options)
+    table, file = tmp_path / "techniques.yml", tmp_path / "points.yml"
+    table.write_text(table.read_text().replace("tags: []", "tags: [attack.t1033]\n  level: high"))
+    learn(host_events(0), out=tmp_path, **options)
+    assert (sum_of(tmp_path)["tags"], sum_of(tmp_path)["level"]) == (["attack.t1033"], "high")
+    signals = [next(yaml.safe_load_all(one.read_text())) for one in tmp_path.glob("signals/*")]
+    assert {one["level"] for one in signals} == {"informational"}
+    assert all(("tags" in one) == one["title"].startswith("Attack") for one in signals)
+    file.write_text(file.read_text().replace("level: high", "level: low"))
+    table.write_text(table.read_text().replace("t1033", "t1087"))
+    learn(host_events(0), out=tmp_path, **options)
+    assert (sum_of(tmp_path)["tags"], sum_of(tmp_path)["level"]) == (["attack.t1087"], "low")
+
+
+def test_one_sign_does_not_count_twice_in_a_window(tmp_path):
+    flows = simulate(60_000).to_pandas()
+    report = learn(flows, label="label", points=True, by="id.orig_h", window="5m", max_fpr=0.01, out=tmp_path).report
+    fields = [set(re.findall(r"\b[a-z.]+_\w+|duration", one.symbols)) for one in report.rules]
+    for (one, own), (other, others) in combinations(zip(report.rules, fields, strict=True), 2):
+        assert not (own == others and one.test.tp == other.test.tp), (one.symbols, other.symbols)
+    assert report.overall.recall > 0.9
+
+
 def test_attacks_in_one_kind_of_several_add_up_within_an_event(tmp_path):
     events = host_events(0, 200)
     events["label"] = np.where(events.Image.str.contains("whoami", na=False), "attack", "benign")
     learn(events, points=True, out=tmp_path, use=["Image"], **QUICK)
     assert backtest(tmp_path, events, label="label").overall["mcc"] == 1
+
+
+def test_the_summary_sets_signs_of_innocence_apart_and_says_how_many_signals_it_takes(learned):
+    lines = [line.strip() for line in learn_text.summary(learned[1], "pack").splitlines()]
+    assert lines[lines.index("Sign of innocence:") + 1].endswith("trust = signed")
+    assert any("takes at least 3 signals" in line for line in lines)

@@ -49,7 +49,7 @@ def report_on_points(scored: LearnedPoints, draft: PointsDraft, job: LearnJob) -
         methods.append(
             MethodFindings("any", False, None, None, None, None, Confusion.of(probe.values.sum(1) > 0, probe.cases))
         )
-    named = [rule.attack for rule in rules]
+    named = [name for rule in rules for name in (rule.attack, *rule.also_catches)]
     assert total.points is not None
     return replace(
         report,
@@ -115,16 +115,11 @@ class _Signals:
             one = replace(one, added=Confusion.of(decides, self.dataset.test.cases), background_rate=rate)
             one = replace(one, points=signal.points, score_now=now.get(signal.rule.title, today))
             if signal.points < 0:
-                one = replace(one, margins=list(self._faking(at)), nature=None, evasion=None, cautions=[])
+                hidden = self.hidden_by_faking(at)
+                evasion = None if hidden is None else f"faking it hides {percent(hidden)}"
+                one = replace(one, margins=list(_faking(signal, hidden)), nature=None, evasion=evasion, cautions=[])
             found.append(one)
         return found
-
-    def _faking(self, at: int) -> Iterator[Margin]:
-        if (hidden := self.hidden_by_faking(at)) is not None:
-            sentence = f"Faking this signal would hide {percent(hidden)} of the attacks that the sum catches."
-            yield Margin(
-                self.signals[at].name, "faking", "signals", True, None, 1.0, 1.0 if hidden >= 0.5 else None, sentence
-            )
 
     def _member(self, signal: Signal) -> PackRule:
         rule, found = signal.rule, self.scored.found
@@ -134,7 +129,8 @@ class _Signals:
         sentence = str(rule.document.get("description") or "")
         written = WrittenRule(rule.id, rule.title, rule.path, sentence, self.texts[rule.path], _symbols(rule, learned))
         if learned:
-            learned = learned if place is None else found.rules[place]
+            if place is not None:  # the file says what it is named for
+                learned = replace(found.rules[place], attack=learned.attack, also_catches=learned.also_catches)
             return PackRule(learned, written, place, rule_size(learned) if place is None else found.size(place))
         own = (
             one.attack for one, same in zip(found.rules, self.scored.theirs, strict=False) if same.title == rule.title
@@ -142,6 +138,12 @@ class _Signals:
         attack = next(own, str(provenance(rule.document).get("class", "")))
         by_hand = LearnedRule(rule.condition, attack, HAND_WRITTEN, None, [], 1.0, 0, [])
         return PackRule(by_hand, written, None, size_of(without_filters(rule).condition))
+
+
+def _faking(signal: Signal, hidden: float | None) -> Iterator[Margin]:
+    if hidden is not None:
+        sentence = f"Faking this signal would hide {percent(hidden)} of the attacks that the sum catches."
+        yield Margin(signal.name, "faking", "signals", True, None, 1.0, 1.0 if hidden >= 0.5 else None, sentence)
 
 
 def _symbols(rule: Rule, learned: LearnedRule | None) -> str:
@@ -171,7 +173,7 @@ def _changes(scored: LearnedPoints, draft: PointsDraft, rules: list[RuleFindings
     thresholds = [rule.points.threshold for rule in (old_sum, draft.pack.rules.rules[0]) if rule.points]
     moved = [f"The threshold was {thresholds[0]}, and is now {thresholds[1]}."] if len(set(thresholds)) > 1 else []
     return Changes(
-        is_repeat=draft.pack.basis == pack.manifest.get(BASIS) and not draft.pack.decision.added,
+        is_repeat=draft.pack.basis == pack.manifest.get(BASIS) and draft.is_same,
         before=Confusion.of_classes(old.caught, old.cases),
         conditions_before=sum(size_of(without_filters(one.rule).condition) for one in signals),
         afresh=Measured(dataset, draft.afresh).overall,

@@ -125,14 +125,15 @@ def succeeding(text: str, ids: Sequence[str]) -> str:
     return edited(text, [*bases, _with(rule, {"related": [{"id": id, "type": "obsolete"} for id in ids]}, "id")])
 
 
-def with_technique(text: str, techniques: Techniques) -> str:
-    """For a file that no person has edited."""
-    *bases, rule = read_documents(text)
+def with_technique(text: str, techniques: Techniques, is_signal: bool = False) -> str:
+    """For a file that no person has edited. A signal comes first in its file, and keeps its level."""
+    documents, at = read_documents(text), 0 if is_signal else -1
+    rule = documents[at]
     facts = provenance(rule)
     technique = techniques.of_all(map(str, [facts.get("class"), *_as_list(facts.get("also_catches"))]))
-    changes = {"tags": list(technique.tags) or None, "level": technique.level}
-    changed = _with(rule, changes, "modified" if "modified" in rule else "date")
-    return text if changed == rule else edited(text, [*bases, changed])
+    changes = {"tags": list(technique.tags) or None, "level": rule.get("level") if is_signal else technique.level}
+    documents[at] = _with(rule, changes, "modified" if "modified" in rule else "date")
+    return text if documents[at] == rule else edited(text, documents)
 
 
 def extended_filters(text: str, names: Collection[str], ids: Sequence[str]) -> str:

@@ -33,7 +33,7 @@ class _Loader(Loader):
             if key.value in seen:
                 raise BadInput(
                     f"line {key.start_mark.line + 1} repeats the key '{key.value}', so one of the two would be lost. "
-                    "Put the second in a selection of its own."
+                    "Keep one, or in a detection put the second in a selection of its own."
                 )
             seen.add(key.value)
             if _NUMERIC_KEY.fullmatch(key.value):
