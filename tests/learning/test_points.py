@@ -11,7 +11,7 @@ import pytest
 import yaml
 from sigma.collection import SigmaCollection
 
-from rulegen.api import backtest, learn
+from rulegen.api import backtest, check, learn
 from rulegen.core.errors import BadInput
 from rulegen.data.simulator import simulate
 from rulegen.report import learn_text
@@ -100,6 +100,13 @@ def test_a_weak_signal_is_named_for_no_attack(learned):
         if rule.points > 0 and rule.test.precision < 0.45:
             assert rule.title.startswith("Weak sign - ") and re.match("signals/[a-f]_", rule.file)
     assert any(rule.title.startswith("Weak sign") for rule in learned[1].rules)
+
+
+def test_check_holds_a_sum_to_its_own_figures(learned):
+    assert not [one for one in check(learned[0], votes(1).drop(columns="label")).findings if one.fails]
+    stale = votes(1)
+    stale.loc[stale.index % 2 == 0, "label"] = "benign"
+    assert "precision" in {one.kind for one in check(learned[0], stale).findings}
 
 
 def test_relearning_changes_nothing_for_noise(pack):

@@ -57,7 +57,7 @@ def pack_baseline(rules: str | os.PathLike[str]) -> Reference:
         classes = {one["name"]: one for one in report.get("classes", ())}
         return Reference(
             fields={_text(name): _profile(one) for name, one in (manifest.get("fields") or {}).items()},
-            rules={rule["id"]: _usual(rule, classes.get(rule["attack"]), by_row) for rule in report["rules"]},
+            rules={rule["id"]: _usual(rule, classes.get(rule["attack"]), by_row) for rule in _alerting(report)},
             overall=overall,
             has_rows=not report.get("shortlist"),
             label=_text(settings.get("label") or "") or None,
@@ -122,6 +122,15 @@ def _text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{value!r:.40} is not text")
     return value
+
+
+def _alerting(report: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """In a pack of points the report's rules are signals, and the figures of the whole are the sum's."""
+    if not report.get("points"):
+        return list(report["rules"])
+    commonest = max(report["classes"], key=lambda one: one["test_cases"], default={"name": None})
+    own = {"id": report["points"]["id"], "test": report["overall"], "attack": commonest["name"]}
+    return [{**own, "share_of_events": max(one["share_of_events"] for one in report["rules"])}]
 
 
 def _usual(rule: Mapping[str, Any], attack: Mapping[str, Any] | None, by_row: bool) -> UsualHits:
