@@ -93,7 +93,7 @@ def choose_fields(
             suspected.setdefault(outcome, []).append(name)
     for reason, (first, *more) in suspected.items():
         if more:
-            notes.append(f"Left out, each {reason}: {first_few([first, *more], 4)}. --use brings a field back.")
+            notes.append(f"{first_few([first, *more], 4)} are left out, each {reason}. --use brings a field back.")
         else:
             notes.append(f"{first} is left out, {reason}. If it is a real measure, add --use {plain[first]}.")
     copied = [name for name, reason in left_out.items() if reason.code == "label"]
