@@ -8,7 +8,7 @@ import hashlib
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -17,8 +17,11 @@ from typing import Any
 import numpy as np
 from numba import config, njit
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.event import Event, Listener, install_listener
 from numba.core.types.containers import BaseTuple
 from numba.extending import is_jitted
+
+from rulegen.core.progress import Progress
 
 # For code that allocates nothing. Without reference counts on the arrays, calls cost nothing.
 kernel = partial(njit, nogil=True, _nrt=False)
@@ -42,6 +45,22 @@ def entry_point(function: Callable[..., Any] | None = None, *, allocates: bool =
     except RuntimeError:  # Numba found no folder that it can write to
         compiled._cache = _NoCache()
     return compiled
+
+
+def saying_when_compiling(progress: Progress) -> AbstractContextManager[object]:
+    """Says why the first run after installing is slow."""
+    return install_listener("numba:compile", _Compiling(progress))
+
+
+class _Compiling(Listener):
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+
+    def on_start(self, event: Event) -> None:
+        self.progress("Compiling, on the first run only", None)
+
+    def on_end(self, event: Event) -> None:
+        """The next stage's report follows."""
 
 
 class _DigestCache(FunctionCache):

@@ -10,6 +10,7 @@ from rulegen.core.errors import BadInput
 from rulegen.core.progress import Progress, silent
 from rulegen.data.options import DEFAULTS
 from rulegen.data.read import Data, ReadOptions
+from rulegen.jit import saying_when_compiling
 from rulegen.learning.dataset.labelling import DetectorLabels, with_fidelity
 from rulegen.learning.dataset.prepare import prepare
 from rulegen.learning.dataset.views import RuleView
@@ -158,33 +159,34 @@ def learn(
     table = load_techniques(None if techniques is None else Path(techniques), pack)
     theirs = None if existing is None else Existing.read(existing, pack)
     job = LearnJob(settings, table, synthetic, current, theirs, progress)
-    if data is None and attack is None:
-        assert baseline is not None
-        return finish(learn_without_labels(baseline, options, job), job, pack)
-    if data is None:
-        assert attack is not None and baseline is not None
-        recordings = read_recordings(attack, baseline, options, settings.seed, progress).for_pack(current)
-        if recordings.has_actions:
-            return finish(learn_host_rules(recordings, job), job, pack)
-        return finish(learn_traffic_rules(recordings, options, job), job, pack)
-    dataset = prepare(
-        data,
-        settings,
-        test=test,
-        background=background,
-        incidents=incidents,
-        labels=labels,
-        existing=job.existing,
-        current=job.current,
-        options=options,
-        progress=progress,
-    )
-    if points:
-        return _finish_points(learn_points(dataset, job, () if labels is None else ("*",)), job, pack, bool(labels))
-    if labels is None:
-        return finish(learn_from_labels(dataset, job), job, pack)
-    found = learn_from_labels(dataset, job, vouched=("*",))  # to explain a detector takes all the numbers that it reads
-    return finish(replace(found, annotate=lambda report, *_: with_fidelity(report)), job, pack)
+    with saying_when_compiling(progress):
+        if data is None and attack is None:
+            assert baseline is not None
+            return finish(learn_without_labels(baseline, options, job), job, pack)
+        if data is None:
+            assert attack is not None and baseline is not None
+            recordings = read_recordings(attack, baseline, options, settings.seed, progress).for_pack(current)
+            if recordings.has_actions:
+                return finish(learn_host_rules(recordings, job), job, pack)
+            return finish(learn_traffic_rules(recordings, options, job), job, pack)
+        dataset = prepare(
+            data,
+            settings,
+            test=test,
+            background=background,
+            incidents=incidents,
+            labels=labels,
+            existing=job.existing,
+            current=job.current,
+            options=options,
+            progress=progress,
+        )
+        if points:
+            return _finish_points(learn_points(dataset, job, () if labels is None else ("*",)), job, pack, bool(labels))
+        if labels is None:
+            return finish(learn_from_labels(dataset, job), job, pack)
+        found = learn_from_labels(dataset, job, vouched=("*",))  # to explain a detector takes all the numbers it reads
+        return finish(replace(found, annotate=lambda report, *_: with_fidelity(report)), job, pack)
 
 
 def finish(found: Learned, job: LearnJob, pack: Path | None) -> LearnResult:
