@@ -123,7 +123,9 @@ def has_twin(bench: Bench, place: int) -> bool:
                     either + (one | two) * abs(fit.mass[pattern]),
                 )
             bench.state.work[0] += 3 * fit.patterns[0]
-            if both > ALIKE * either and bench.fit.weights[place] * bench.fit.weights[other] > 0:
+            is_alike = both > ALIKE * either and fit.weights[place] * fit.weights[other] > 0
+            may_share = rules.lengths[place] * rules.lengths[other] > 1  # one value, as the context of another test
+            if is_alike or _listed_in_both(rules, place, other) > may_share:
                 return YES
     return NO
 
@@ -138,6 +140,21 @@ def _tests_within(rules: PackedRules, place: int, other: int) -> bool:
                 shared += 1
                 break
     return shared == rules.lengths[place]
+
+
+@inner_kernel
+def _listed_in_both(rules: PackedRules, place: int, other: int) -> int:
+    """The most values that a list of one signal shares with a list of the other."""
+    most = 0
+    for at in range(rules.lengths[place]):
+        for index in range(rules.lengths[other]):
+            one, two, shared = rules.tests[place, at], rules.tests[other, index], 0
+            if one[FEATURE] == two[FEATURE] and one[OPERATOR] == two[OPERATOR] == AMONG:
+                for first in range(one[COUNT]):
+                    for second in range(two[COUNT]):
+                        shared += one[VALUES + first] == two[VALUES + second]
+            most = max(most, shared)
+    return most
 
 
 @inner_kernel
