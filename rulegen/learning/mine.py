@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba.core.event import Event, Listener, install_listener
 from scipy.special import gammaincinv
 
 from rulegen.core.errors import BadInput, NoRuleFound
@@ -53,21 +52,8 @@ class MiningResult:
     candidates: tuple[Candidate, ...] = ()
 
 
-class _Compiling(Listener):
-    """Says why the first run after installing is slow."""
-
-    def __init__(self, progress: Progress) -> None:
-        self.progress = progress
-
-    def on_start(self, event: Event) -> None:
-        self.progress("Compiling, on the first run only", None)
-
-    def on_end(self, event: Event) -> None:
-        """The next stage's report follows."""
-
-
 def mine(dataset: Dataset, settings: Settings, progress: Progress) -> MiningResult:
-    with install_listener("numba:compile", _Compiling(progress)), ThreadPoolExecutor(1) as beside:
+    with ThreadPoolExecutor(1) as beside:
         progress("Training the forest", None)
         training = beside.submit(train_forest, dataset.training, settings.seed)
         max_fpr = settings.max_fpr
@@ -76,7 +62,7 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> MiningResu
         problem = problem_for(dataset, settings, max_fpr)
         varied = _varied(problem, dataset) if settings.refine else problem
         forest, cores_free = training.result(), threading.Event()
-        varied = varied.guided_by(forest.importances)
+        varied = varied.guided_by(forest)
         preparing = beside.submit(Selector, varied, cores_free) if settings.refine else None
         inputs = MethodInput(dataset.training, forest, settings.seed, dataset.transactions)
         threshold = beside.submit(forest.threshold, max_fpr)

@@ -325,4 +325,4 @@ def test_a_resample_of_real_traffic_keeps_the_ids(tmp_path):
     for seed in (0, 1):
         report = learn(rows.take(np.arange(seed, rows.num_rows, 4)), label="label", out=tmp_path, seed=seed).report
     fates = [one.action for one in report.changes.rules if one.before]
-    assert fates.count("retired") <= 0.1 * len(fates)
+    assert fates.count("retired") <= 1 < len(fates) / 5

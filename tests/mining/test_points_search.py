@@ -28,7 +28,7 @@ def scored(rows, seed, noise=0.0):
 
 
 def card_for(training, may_subtract=True, false_cost=1.0, **limits):
-    return find_scorecard(problem_of(training, **limits), [], [], false_cost, may_subtract).card
+    return find_scorecard(problem_of(training, **limits), [], [], Penalty(false_cost), may_subtract).card
 
 
 def alerts(card, training):
@@ -49,6 +49,18 @@ def test_spare_conditions_do_not_repeat_a_signal():
     shown = [passes_all(tests, training.values) for tests in card_for(training, may_subtract=False).signals]
     alike = [(one & other).sum() / (one | other).sum() for at, one in enumerate(shown) for other in shown[:at]]
     assert len(shown) >= 4 and max(alike) < 0.9
+
+
+def test_no_list_of_values_is_repeated_to_outweigh_the_threshold():
+    random = np.random.default_rng(0)
+    calls, signs = random.integers(0, 40, 6000), random.random((6000, 8)) < 0.3
+    attack = (calls < 6) | (signs.sum(axis=1) > 4)
+    features = [Feature("call", "code", tuple(range(40))), *(Feature(f"x{at}", "item", (0, 1)) for at in range(8))]
+    training = training_set(np.column_stack([calls, signs]), attack, features)
+    card = card_for(training, may_subtract=False)
+    lists = [test.levels for test, *others in card.signals if test.feature == 0 and not others]
+    assert (alerts(card, training) != attack).mean() < 0.002
+    assert sorted(value for one in lists for value in one) == list(range(6))
 
 
 def test_the_budget_holds_on_fresh_rows():

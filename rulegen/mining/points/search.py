@@ -22,7 +22,7 @@ from rulegen.mining.selection.sample import Sample
 from rulegen.mining.selection.search import Draft, pack_rules
 from rulegen.mining.selection.state import PackedRules
 from rulegen.mining.selection.tally import Tests
-from rulegen.mining.selection.tidy import in_reading_order
+from rulegen.mining.selection.tidy import for_reading
 
 PLAIN_POINTS = 10
 LEAST_GAIN = 0.005  # of the attacks, for negative points to be worth their risk
@@ -33,8 +33,8 @@ MOST_FALSE_COST = 100.0  # beyond this the loss gives up whole groups of attacks
 BLEND_SHARES = (0.25, 1.0)  # of the selector's weight for blends; the second is for when the first breaks the budget
 MOST_CAUTION = 2.0  # in log odds
 # Light weights fit less closely, but several signals must then agree, so one that drifts does little harm. They may
-# cost so many training errors for each condition, and under a budget this share of the attacks as well.
-SOFTENING_ERRORS, SOFTENING_RECALL = 1.0, 0.01
+# cost a training error for each condition, up to the first share of the attacks, and under a budget the second as well.
+SOFTENING_ERRORS, SOFTENING_RECALL = 0.04, 0.01
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,11 @@ class Scored:
 
 
 def find_scorecard(
-    problem: Problem, plain: Sequence[Tests], proposed: Sequence[Tests], false_cost: float, may_subtract: bool
+    problem: Problem, plain: Sequence[Tests], proposed: Sequence[Tests], penalty: Penalty, may_subtract: bool
 ) -> Scored:
-    """`plain` are the selector's rules, and `false_cost` is what kept them within the budget."""
-    penalty = Penalty(min(false_cost, MOST_FALSE_COST), false_cost > 1 and problem.limits.max_tests > 1)
+    """`plain` are the selector's rules, and `penalty` is what it found them with."""
+    blends = penalty.false_cost > 1 and problem.limits.max_tests > 1
+    penalty = replace(penalty, false_cost=min(penalty.false_cost, MOST_FALSE_COST), blends=blends)
     work = min(WORK * problem.work, MOST_WORK) * (1 if problem.allowance == np.inf else BUDGETED_WORK)
     pool, sample = pack_rules([*proposed, *plain], problem.binning), _to_fit(problem, penalty, BLEND_SHARES[0])
     pair = [Annealer(problem, penalty, sample, SHARP.scale(may_subtract), plain, attempt) for attempt in range(2)]
@@ -157,8 +158,8 @@ def _choose_grain(
 
 def _leeway(size: int, problem: Problem) -> float:
     """The training errors that light weights may cost."""
-    recall = SOFTENING_RECALL * (problem.allowance < np.inf)
-    return SOFTENING_ERRORS * size + recall * problem.tally.attack_weights.sum()
+    attacks = problem.tally.attack_weights.sum()
+    return min(size, SOFTENING_ERRORS * attacks) + SOFTENING_RECALL * attacks * (problem.allowance < np.inf)
 
 
 def _case_scores(found: Weighted, problem: Problem) -> np.ndarray:
@@ -179,7 +180,7 @@ def _finished(card: Scorecard, problem: Problem, grain: Grain, may_subtract: boo
     card = in_lowest_terms(with_rarer_bounds(card, problem.training) if may_subtract else card)
     card = with_threshold(card, problem.tally, problem.allowance, grain.spared)
     card = with_round_bounds(card, problem.training.values)
-    return replace(card, signals=tuple(in_reading_order(problem, Draft(tests)).tests for tests in card.signals))
+    return replace(card, signals=tuple(for_reading(problem, Draft(tests)).tests for tests in card.signals))
 
 
 def _is_better(plain: Scorecard, card: Scorecard, problem: Problem, grain: Grain) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulegen.data.labels.cases import BENIGN
-from rulegen.mining.candidates import Bound, Levels, Test, is_absence, size
+from rulegen.mining.candidates import Bound, Levels, Presence, Test, is_absence, size
 from rulegen.mining.selection.problem import Problem
 from rulegen.mining.selection.search import Draft
 from rulegen.mining.selection.tally import ErrorCounter
@@ -105,9 +105,16 @@ def _own_attacks(tally: ErrorCounter, rules: list[Draft], place: int) -> np.ndar
     return tally.rows(rule.tests) & ((classes == attack) | ((classes > BENIGN) & ~others))
 
 
-def in_reading_order(problem: Problem, rule: Draft) -> Draft:
+def for_reading(problem: Problem, rule: Draft) -> Draft:
     """Context first, then the fields by name, lower bounds before upper ones."""
     context = problem.preferences.context_features(problem.training.features)
     rank = {feature: place - len(context) for place, feature in enumerate(context)}
     tests = sorted(rule.tests, key=lambda test: (rank.get(test.feature, test.feature), not getattr(test, "above", 1)))
-    return replace(rule, tests=tuple(tests))
+    return replace(rule, tests=tuple(_or_unset(problem.tally, test) for test in tests))
+
+
+def _or_unset(tally: ErrorCounter, test: Test) -> Test:
+    """To be none of the values that a field ever has is to be unset."""
+    unset = Presence(test.feature, False)
+    is_same = isinstance(test, Levels) and test.negated and np.array_equal(tally.rows((test,)), tally.rows((unset,)))
+    return unset if is_same else test
