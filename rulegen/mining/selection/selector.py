@@ -56,8 +56,9 @@ class Selector:
         self.problem = problem
         self.calibration: Calibration = calibrate(problem, cores_free)
         self._aim(self.calibration.penalty)
-        self.unaided = self._unaided(range(1), cores_free)
-        if not self.calibration.drafts:
+        self.unaided: list[SearchResult] = []
+        if not self.calibration.drafts:  # or else the folds have searched already
+            self.unaided = self._unaided(range(1), cores_free)
             if _wants_margin(problem, self.unaided[0]):
                 self._seek_margin(cores_free)
             self.unaided += self._unaided(range(len(self.unaided), 4), cores_free)
@@ -80,7 +81,7 @@ class Selector:
         self._aim(self.calibration.penalty)
 
     def _unaided(self, attempts: range, cores_free: Event | None) -> list[SearchResult]:
-        run = partial(self.search.run, self.goal, 0.15 * self.problem.work, pool=self.calibration.drafts)
+        run = partial(self.search.run, self.goal, 0.15 * self.problem.work)
         return side_by_side(lambda attempt: run(attempt=attempt), attempts, cores_free)
 
     def select(self, candidates: Sequence[Candidate], progress: Progress = silent) -> Selection:
