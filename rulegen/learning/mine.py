@@ -58,7 +58,7 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> MiningResu
         training = beside.submit(train_forest, dataset.training, settings.seed)
         max_fpr = settings.max_fpr
         if settings.max_alerts_per_day is not None:
-            max_fpr = min(max_fpr, share_for_alerts(dataset, training.result().out_of_bag, settings))
+            max_fpr = min(max_fpr, share_for_alerts(dataset, training.result().out_of_bag(), settings))
         problem = problem_for(dataset, settings, max_fpr)
         varied = _varied(problem, dataset) if settings.refine else problem
         forest, cores_free = training.result(), threading.Event()

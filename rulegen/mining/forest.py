@@ -110,6 +110,8 @@ def walk(nodes: Nodes, root: np.uint32, rows: np.ndarray, chosen: np.ndarray, le
 TREES = 40
 DEPTH = 20
 ROWS_PER_TREE = 12_000
+_ATTACKS_FOR_GAP = 5000
+_ALL = slice(None)
 _MAX_DRAWS_PER_ROW = 1.5  # on average in a class, which leaves each row out of a fifth of the trees
 
 
@@ -126,16 +128,15 @@ class TrainedForest:
             total += self.stored.attack_share[leaves]
         return total / len(self.stored.roots)
 
-    @cached_property
-    def out_of_bag(self) -> np.ndarray:
+    def out_of_bag(self, rows: np.ndarray | slice = _ALL) -> np.ndarray:
         """Each training row's score by the trees that did not see it, or by all trees if all saw it."""
-        values = self.training.values
+        values = self.training.values[rows]
         total, voters = np.zeros(len(values)), np.zeros(len(values))
         for leaves, seen in zip(reached_leaves(self.stored, values), self.estimator.estimators_samples_, strict=True):
-            unseen = np.ones(len(values))
-            unseen[seen] = 0
-            total += self.stored.attack_share[leaves] * unseen
-            voters += unseen
+            unseen = np.ones(len(self.training.classes), bool)
+            unseen[seen] = False
+            total += self.stored.attack_share[leaves] * unseen[rows]
+            voters += unseen[rows]
         scores = total / np.maximum(voters, 1)
         scores[voters == 0] = self.score(values[voters == 0])
         return scores
@@ -146,9 +147,13 @@ class TrainedForest:
         With `max_fpr` of 1 or more, it is the threshold with the fewest weighted errors.
         """
         training = self.training
-        _, first_rows, case_of_row = np.unique(training.cases, return_index=True, return_inverse=True)
-        case_scores = np.zeros(len(first_rows))
-        np.maximum.at(case_scores, case_of_row, self.out_of_bag)
+        # Under a budget, the attacks only say how far above the benign scores the threshold may go.
+        stride = 1 + (max_fpr < 1) * (np.count_nonzero(training.is_attack) // _ATTACKS_FOR_GAP)
+        is_drawn = np.unique(training.cases, return_inverse=True)[1] % stride == 0
+        rows = np.flatnonzero(~training.is_attack | is_drawn)
+        _, first, case_of_row = np.unique(training.cases[rows], return_index=True, return_inverse=True)
+        first_rows, case_scores = rows[first], np.zeros(len(first))
+        np.maximum.at(case_scores, case_of_row, self.out_of_bag(rows))
         scores, rank = np.unique(case_scores, return_inverse=True)
         weights, is_attack = training.weights[first_rows], training.is_attack[first_rows]
         # Entry i is for a threshold between scores[i] and the next one.

@@ -47,7 +47,7 @@ def test_out_of_bag_scores_are_scikit_learns(forest):
         votes[tree, seen] = np.nan
     left_out = ~np.isnan(votes).all(axis=0)
     assert left_out.mean() > 0.99
-    np.testing.assert_allclose(forest.out_of_bag[left_out], np.nanmean(votes[:, left_out], axis=0))
+    np.testing.assert_allclose(forest.out_of_bag()[left_out], np.nanmean(votes[:, left_out], axis=0))
 
 
 @pytest.mark.parametrize("budget", [0.01, 0.05])
@@ -59,16 +59,16 @@ def test_the_threshold_keeps_its_budget_on_new_rows(forest, budget):
 
 def test_without_a_budget_the_threshold_has_the_fewest_errors(forest):
     def errors(threshold):
-        return forest.training.weights[(forest.out_of_bag > threshold) != forest.training.is_attack].sum()
+        return forest.training.weights[(forest.out_of_bag() > threshold) != forest.training.is_attack].sum()
 
-    assert errors(forest.threshold(1)) == min(map(errors, np.unique(forest.out_of_bag)))
+    assert errors(forest.threshold(1)) == min(map(errors, np.unique(forest.out_of_bag())))
 
 
 def test_threads_do_not_change_the_forest(forest):
     with parallel_config(backend="sequential"):
         alone = train_forest(noisy(), seed=0)
-    np.testing.assert_array_equal(alone.out_of_bag, forest.out_of_bag)
-    assert not np.array_equal(train_forest(noisy(), seed=1).out_of_bag, forest.out_of_bag)
+    np.testing.assert_array_equal(alone.out_of_bag(), forest.out_of_bag())
+    assert not np.array_equal(train_forest(noisy(), seed=1).out_of_bag(), forest.out_of_bag())
 
 
 def test_a_rare_class_is_not_drowned():

@@ -186,7 +186,7 @@ def nudge(forest: TrainedForest, binning: Binning, random: np.random.Generator) 
     values = rows.values * np.exp(np.where(np.abs(draws) > 1, NUDGE, JITTER) * draws * is_number)
     values = np.where((np.nan_to_num(rows.values) % 1 == 0).all(axis=0), np.rint(values), values)
     sides = np.where(rows.is_attack, 1, -1)
-    before, after = (sides * (2 * scores - 1) for scores in (forest.out_of_bag[drawn], forest.score(values)))
+    before, after = (sides * (2 * scores - 1) for scores in (forest.out_of_bag(drawn), forest.score(values)))
     certainty = np.minimum(before, np.maximum(after, DOUBTED))  # out of bag, a wrong label gets no support
     return replace(rows, values=values, weights=certainty / count, cases=np.arange(count)).take(certainty > 0)
 
