@@ -116,7 +116,7 @@ def with_evidence(rules: list[LearnedRule], dataset: Dataset, mined: MiningResul
         dataset,
         rules,
         mined.max_fpr,
-        false_cost=selection.penalty.false_cost,
+        false_cost=selection.false_cost,
         cross_validated_fpr=selection.cross_validated_fpr,
         why_low=selection.why_low,
         mining=mined,

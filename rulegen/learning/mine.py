@@ -62,7 +62,7 @@ def mine(dataset: Dataset, settings: Settings, progress: Progress) -> MiningResu
         problem = problem_for(dataset, settings, max_fpr)
         varied = _varied(problem, dataset) if settings.refine else problem
         forest, cores_free = training.result(), threading.Event()
-        varied = varied.guided_by(forest)
+        varied = varied.guided_by(forest.importances)
         preparing = beside.submit(Selector, varied, cores_free) if settings.refine else None
         inputs = MethodInput(dataset.training, forest, settings.seed, dataset.transactions)
         threshold = beside.submit(forest.threshold, max_fpr)

@@ -73,7 +73,7 @@ def _mined(dataset: Dataset, job: LearnJob) -> LearnedPoints:
         for own in (mined.selection.rules, mined.candidates)
     )
     while True:  # the search does not see the focus, so it gets less room until the signals fit with it
-        scored = find_scorecard(problem, plain, proposed, mined.selection.penalty, not job.settings.window)
+        scored = find_scorecard(problem, plain, proposed, mined.selection.false_cost, not job.settings.window)
         if (total := sum(map(dataset.size, scored.card.signals))) <= limit:
             break
         room = min(scored.card.size * limit // total, problem.limits.max_conditions - 1)
@@ -88,7 +88,7 @@ def _mined(dataset: Dataset, job: LearnJob) -> LearnedPoints:
         replace(learned_rule(one, dataset, dataset.features), method=POINTS, **({} if points > 0 else _AS_INNOCENT))
         for one, points in zip(signals, scored.card.points, strict=True)
     ]
-    selection = Selection(signals, {}, scored.cross_validated_fpr, mined.selection.penalty)
+    selection = Selection(signals, {}, scored.cross_validated_fpr, mined.selection.false_cost)
     trials = [Trial("plain", True, None, mined.selection), *mined.trials]
     mined = replace(mined, selection=selection, trials=trials)
     return LearnedPoints(with_evidence(rules, dataset, mined), scored.card)
@@ -187,7 +187,7 @@ def _for_view(dataset: Dataset, job: LearnJob, sizes: Sequence[int]) -> tuple[Le
     problem = problem_for(dataset, settings, max_fpr)
     while True:  # to the search each is one condition, so it gets less room until they fit
         plain = Selector(problem).select([])
-        scored = find_scorecard(problem, [rule.tests for rule in plain.rules], [], plain.penalty, False)
+        scored = find_scorecard(problem, [rule.tests for rule in plain.rules], [], plain.false_cost, False)
         if (total := sum(sizes[tests[0].feature] for tests in scored.card.signals)) <= settings.max_conditions:
             break
         if not (room := len(scored.card.signals) * settings.max_conditions // total):
@@ -196,7 +196,7 @@ def _for_view(dataset: Dataset, job: LearnJob, sizes: Sequence[int]) -> tuple[Le
     if job.existing:
         scored = replace(scored, card=_with_clean_rules(scored.card, problem))
     rules = [learned_rule(one, dataset, dataset.features) for one in _named(scored, problem)]
-    return Learned(dataset, rules, max_fpr, plain.penalty.false_cost, scored.cross_validated_fpr), scored.card
+    return Learned(dataset, rules, max_fpr, plain.false_cost, scored.cross_validated_fpr), scored.card
 
 
 def _with_clean_rules(card: Scorecard, problem: Problem) -> Scorecard:

@@ -1,6 +1,6 @@
 """The rows that methods learn from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,15 +19,6 @@ class TrainingSet:
     @property
     def is_attack(self) -> np.ndarray:
         return self.classes > 0
-
-    def beside(self, other: "TrainingSet") -> "TrainingSet":
-        return replace(
-            self,
-            values=np.asfortranarray(np.vstack([self.values, other.values])),
-            classes=np.append(self.classes, other.classes),
-            weights=np.append(self.weights, other.weights),
-            cases=np.append(self.cases, self.cases.max() + 1 + other.cases),
-        )
 
     def take(self, rows: np.ndarray) -> "TrainingSet":
         values = np.asfortranarray(self.values[rows])

@@ -28,7 +28,7 @@ def scored(rows, seed, noise=0.0):
 
 
 def card_for(training, may_subtract=True, false_cost=1.0, **limits):
-    return find_scorecard(problem_of(training, **limits), [], [], Penalty(false_cost), may_subtract).card
+    return find_scorecard(problem_of(training, **limits), [], [], false_cost, may_subtract).card
 
 
 def alerts(card, training):

@@ -71,5 +71,5 @@ def try_points(found: Learned, held_out: HeldOut, forest_scores: np.ndarray, job
         return None
     job.progress("Trying points", None)
     plain, proposed = ([each.tests for each in own] for own in (mined.selection.rules, mined.candidates))
-    card = quick_scorecard(mined.problem, plain, proposed, mined.selection.penalty.false_cost)
+    card = quick_scorecard(mined.problem, plain, proposed, mined.selection.false_cost)
     return held_out.beaten_by(card.sums(found.dataset.probe.values))

@@ -75,11 +75,10 @@ class Scored:
 
 
 def find_scorecard(
-    problem: Problem, plain: Sequence[Tests], proposed: Sequence[Tests], penalty: Penalty, may_subtract: bool
+    problem: Problem, plain: Sequence[Tests], proposed: Sequence[Tests], false_cost: float, may_subtract: bool
 ) -> Scored:
-    """`plain` are the selector's rules, and `penalty` is what it found them with."""
-    blends = penalty.false_cost > 1 and problem.limits.max_tests > 1
-    penalty = replace(penalty, false_cost=min(penalty.false_cost, MOST_FALSE_COST), blends=blends)
+    """`plain` are the selector's rules, and `false_cost` is what kept them within the budget."""
+    penalty = Penalty(min(false_cost, MOST_FALSE_COST), false_cost > 1 and problem.limits.max_tests > 1)
     work = min(WORK * problem.work, MOST_WORK) * (1 if problem.allowance == np.inf else BUDGETED_WORK)
     pool, sample = pack_rules([*proposed, *plain], problem.binning), _to_fit(problem, penalty, BLEND_SHARES[0])
     pair = [Annealer(problem, penalty, sample, SHARP.scale(may_subtract), plain, attempt) for attempt in range(2)]

@@ -11,7 +11,6 @@ from rulegen.core.features import Feature, level_key
 from rulegen.core.schemas import FieldInfo, Schema
 from rulegen.data.labels.cases import BENIGN
 from rulegen.mining.candidates import MAX_TESTS, Levels, Test
-from rulegen.mining.forest import TrainedForest
 from rulegen.mining.selection.anneal import Goal
 from rulegen.mining.selection.sample import Binning, Sample, blend, choose_bins, nudge
 from rulegen.mining.selection.search import Search
@@ -36,7 +35,7 @@ class Preferences:
     schema: Schema | None = None
     background: np.ndarray | None = None  # a feature matrix of unlabelled local traffic
     broad: bool = False  # hitting much of an incident is better evidence than hitting one odd row of it
-    forest: TrainedForest | None = None
+    importances: np.ndarray | None = None  # of each feature to the forest
 
     def info(self, feature: Feature) -> FieldInfo:
         return (self.schema and self.schema.field(feature.field)) or FieldInfo((feature.name,))
@@ -71,9 +70,9 @@ class Preferences:
             tolls[start + count] = 0 if info.context else PLAIN_TOLL if info.travels else LOCAL_TOLL * price
             for index, level in enumerate(feature.levels):
                 tolls[start + index] = DYNAMIC_PORT_TOLL * self._is_dynamic_port(feature, level)
-        if self.forest and (importances := self.forest.importances).any():
-            typical = np.average(importances, weights=importances)
-            neglect = np.log(typical / (importances + 1e-9)).clip(0, MOST_NEGLECT)
+        if self.importances is not None and self.importances.any():
+            typical = np.average(self.importances, weights=self.importances)
+            neglect = np.log(typical / (self.importances + 1e-9)).clip(0, MOST_NEGLECT)
             tolls[binning.slots[1:] - 1] += NEGLECT_TOLL * neglect
         return tolls
 
@@ -86,7 +85,8 @@ PRICE_PER_ATTACK = 1 / 12_000  # or this share of the attacks: finer distinction
 FALSE_HITS_PER_CONDITION = 0.06  # what a fitted condition is taken to let through that training does not show
 LEAST_RISK = 2.5  # errors: once false hits are dear, rules for a few odd attacks are the likeliest to cause them
 BLEND_WEIGHT = 40.0  # of all blends, in budgets
-NUDGED_PRICE = 0.0001  # of the nudged rows' weight: less is the noise of a few of them
+NUDGE_WEIGHT = 0.035  # of all nudged rows, as a share of the real ones
+SPARE_PRICE = 0.4  # of the usual one
 BACKGROUND_WEIGHT = 30.0  # of all background rows, in errors: enough to break ties, as they may hold attacks
 BREADTH_WEIGHT = 0.9  # of all the rows of a case, in cases
 MAX_BACKGROUND_ROWS = 4000
@@ -107,7 +107,7 @@ class Limits:
 class Penalty:
     false_cost: float = 1.0  # of a false hit, in misses
     blends: bool = False
-    nudges: float = 0.0  # the weight of nudged rows, in that of the attacks or of the benign rows, whichever is less
+    nudges: bool = False  # spare conditions are cheap, and go to keeping the verdicts on rows that are a little off
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,8 +137,8 @@ class Problem:
             self, training=training, binning=binning, bins=binning.apply(training.values), unvaried=self.tally
         )
 
-    def guided_by(self, forest: TrainedForest) -> "Problem":
-        return replace(self, preferences=replace(self.preferences, forest=forest))
+    def guided_by(self, importances: np.ndarray) -> "Problem":
+        return replace(self, preferences=replace(self.preferences, importances=importances))
 
     def part(self, rows: np.ndarray) -> "Problem":
         return replace(self, training=self.training.take(rows), bins=self.bins[rows])
@@ -180,7 +180,7 @@ class Problem:
             FALSE_HITS_PER_CONDITION * extra_cost * penalty.blends, min(extra_cost, LEAST_RISK)
         )
         price = max(PRICE, PRICE_PER_ATTACK * np.count_nonzero(self.sample.classes))
-        price = max(price, NUDGED_PRICE * self._nudged_weight(penalty))
+        price *= SPARE_PRICE if penalty.nudges else 1
         return Goal(max_conditions or self.limits.max_conditions, price + risk, penalty.false_cost)
 
     def search(self, sample: Sample, penalty: Penalty, share: float = 1.0) -> Search:
@@ -191,9 +191,7 @@ class Problem:
         if self.preferences.broad:
             sample = sample.with_rows_as_cases(BREADTH_WEIGHT)
         if penalty.nudges:
-            nudged = self.nudged(penalty)
-            binned = Sample(self._nudged_bins, nudged.classes, nudged.weights, nudged.cases)
-            sample = sample.beside(binned.take(np.isin(nudged.classes, sample.classes)))
+            sample = sample.beside(self._nudged.take(np.isin(self._nudged.classes, sample.classes)))
         if penalty.blends:
             blends = blend(sample, np.random.default_rng(self.seed))
             sample = sample.avoiding(blends, BLEND_WEIGHT * self.measurable_allowance * share)
@@ -201,21 +199,10 @@ class Problem:
             sample = sample.avoiding(self._background, BACKGROUND_WEIGHT / penalty.false_cost)
         return sample
 
-    def nudged(self, penalty: Penalty) -> TrainingSet:
-        return replace(self._nudged, weights=self._nudged.weights * self._nudged_weight(penalty))
-
-    def _nudged_weight(self, penalty: Penalty) -> float:
-        totals = self.tally.class_totals
-        return penalty.nudges * float(min(totals[BENIGN], totals[1:].sum()))
-
     @cached_property
-    def _nudged(self) -> TrainingSet:
-        assert self.preferences.forest is not None
-        return nudge(self.preferences.forest, self.binning, np.random.default_rng(self.seed))
-
-    @cached_property
-    def _nudged_bins(self) -> np.ndarray:
-        return self.binning.centred(self.training.values).apply(self._nudged.values)
+    def _nudged(self) -> Sample:
+        nudged = nudge(self.training, self.binning, self.bins, np.random.default_rng(self.seed))
+        return replace(nudged, weights=nudged.weights * NUDGE_WEIGHT * self.tally.class_totals.sum())
 
     @cached_property
     def tolls(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Binned rows with their classes, weights and cases."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from rulegen.core.features import Feature
 from rulegen.core.windows import hashed
 from rulegen.data.labels.cases import BENIGN
-from rulegen.mining.forest import TrainedForest
 from rulegen.mining.training import TrainingSet
 
 
@@ -76,15 +75,6 @@ class Binning:
         """Where each feature starts in a histogram of all bins, and where the last one ends."""
         return np.append(0, np.cumsum(self.counts + 1))
 
-    def centred(self, values: np.ndarray) -> "Binning":
-        """The same bins for these rows, with each cut in the middle of its gap, where other rows may fall."""
-
-        def middles(cuts: np.ndarray, column: np.ndarray) -> np.ndarray:
-            above = column[np.searchsorted(column, cuts, side="right")]
-            return np.sinh((np.arcsinh(cuts) + np.arcsinh(above)) / 2)
-
-        return replace(self, cuts=tuple(map(middles, self.cuts, np.sort(values.T))))
-
     def apply(self, values: np.ndarray) -> np.ndarray:
         bins = np.empty(values.shape, dtype=np.uint8, order="F")
         for index, feature in enumerate(self.features):
@@ -150,9 +140,7 @@ ATTACK_SHARE = 0.3  # of a blend's fields
 FEWEST_GROUPS, MOST_GROUPS = 3, 10  # of one field's values
 GROUPS_IN_ALL = 1500  # every pair of groups is counted, so a wide table gets coarser ones
 NUDGES = 8000
-NUDGE = 1.2  # a third of a row's numbers change by this many factors of e, or more
-JITTER = 0.1  # and the others by up to this many, so that a narrow band is no safe place
-DOUBTED = 0.03  # the weight that is left where the forest changes its verdict, as it may have no margin itself
+NUDGE = 0.5  # a third of a row's numbers change by this many factors of e, or more
 NUDGED_BENIGN = 0.45  # to each attack
 
 
@@ -169,26 +157,17 @@ def blend(sample: Sample, random: np.random.Generator) -> np.ndarray:
     return blends[(blends != attack).any(axis=1)]
 
 
-def nudge(forest: TrainedForest, binning: Binning, random: np.random.Generator) -> TrainingSet:
-    """The forest's rows, of all classes, with some of their numbers off, as they are when traffic drifts.
-
-    Each weighs as much as the forest is sure that its verdict stands, and together they weigh at most 1.
-    """
-    training = forest.training
-    count, classes = min(NUDGES, len(training.classes)), training.classes
+def nudge(training: TrainingSet, binning: Binning, bins: np.ndarray, random: np.random.Generator) -> Sample:
+    """Rows of all classes with some of their numbers a little off, as they are when traffic drifts. They weigh 1."""
+    count, classes = min(NUDGES, len(bins)), training.classes
     shares = np.sqrt(np.bincount(classes))
     shares[BENIGN] = NUDGED_BENIGN * shares[1:].sum()
     chances = shares[classes] / np.bincount(classes)[classes]
-    drawn = random.choice(len(classes), count, p=chances / chances.sum())
-    rows = training.take(drawn)
-    draws = _linked_draws(count, binning.apply(rows.values[:1000]), random)
-    is_number = [feature.kind == "number" for feature in training.features]
-    values = rows.values * np.exp(np.where(np.abs(draws) > 1, NUDGE, JITTER) * draws * is_number)
-    values = np.where((np.nan_to_num(rows.values) % 1 == 0).all(axis=0), np.rint(values), values)
-    sides = np.where(rows.is_attack, 1, -1)
-    before, after = (sides * (2 * scores - 1) for scores in (forest.out_of_bag(drawn), forest.score(values)))
-    certainty = np.minimum(before, np.maximum(after, DOUBTED))  # out of bag, a wrong label gets no support
-    return replace(rows, values=values, weights=certainty / count, cases=np.arange(count)).take(certainty > 0)
+    rows = random.choice(len(classes), count, p=chances / chances.sum())
+    draws = _linked_draws(count, bins[rows[:1000]], random)
+    is_moved = (np.abs(draws) > 1) & [feature.kind == "number" for feature in training.features]
+    values = training.values[rows] * np.exp(NUDGE * draws * is_moved)
+    return Sample(binning.apply(values), classes[rows], np.full(count, 1 / count), np.arange(count))
 
 
 def _linked_draws(count: int, bins: np.ndarray, random: np.random.Generator) -> np.ndarray:

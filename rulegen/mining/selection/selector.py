@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from threading import Event
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from rulegen.mining.selection.per_class import protect_classes, separate_classes
 from rulegen.mining.selection.problem import PRICE, Penalty, Problem
 from rulegen.mining.selection.search import COLD, WARM, Draft, SearchResult
 from rulegen.mining.selection.tally import ErrorCounter, pack_padded
-from rulegen.mining.selection.thresholds import place_thresholds, round_thresholds
+from rulegen.mining.selection.thresholds import place_thresholds
 from rulegen.mining.selection.tidy import (
     add_behaviour,
     add_context,
@@ -30,8 +30,6 @@ from rulegen.mining.selection.tidy import (
 STAGE = "Selecting rules"
 CURVE_POINTS = 10
 FULL = 0.75  # of the conditions allowed
-NUDGE_WEIGHTS = (5.0, 0.5)
-MARGIN_ERRORS = 0.002  # that a margin may cost in training, beyond chance, as a share of the attacks
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Selection:
     rules: list[SelectedRule]
     why_low: dict[int, str]  # for classes under half caught in training
     cross_validated_fpr: float | None = None
-    penalty: Penalty = field(default_factory=Penalty)  # what kept the budget, or gave the margin
+    false_cost: float = 1.0  # in misses: what kept the budget
 
 
 class Selector:
@@ -57,31 +55,19 @@ class Selector:
         self.calibration: Calibration = calibrate(problem, cores_free)
         self._aim(self.calibration.penalty)
         self.unaided: list[SearchResult] = []
-        if not self.calibration.drafts:  # or else the folds have searched already
+        if not self.calibration.drafts:  # or else the candidates are ready by now, and the search runs beside theirs
             self.unaided = self._unaided(range(1), cores_free)
             if _wants_margin(problem, self.unaided[0]):
-                self._seek_margin(cores_free)
-            self.unaided += self._unaided(range(len(self.unaided), 4), cores_free)
+                self._aim(replace(self.penalty, nudges=True))
+                self.unaided = []
+            self.unaided += self._unaided(range(1, 4), cores_free)
 
     def _aim(self, penalty: Penalty) -> None:
         self.penalty, self.goal = penalty, self.problem.goal(penalty)
         self.search = self.problem.search(self.problem.sample, penalty)
 
-    def _seek_margin(self, cores_free: Event | None) -> None:
-        """Gives nudged rows the most weight at which the real ones are still fitted about as well."""
-        tally = self.problem.tally
-        errors = sum(tally.errors(tally.any_hit(self.unaided[0].tests)))
-        most = errors + 2 * np.sqrt(errors + 1) + MARGIN_ERRORS * tally.attack_weights.sum()
-        for weight in NUDGE_WEIGHTS:
-            self._aim(replace(self.penalty, nudges=weight))
-            tried = self._unaided(range(2), cores_free)
-            if sum(tally.errors(tally.any_hit(min(tried, key=lambda found: found.score).tests))) <= most:
-                self.unaided = tried
-                return
-        self._aim(self.calibration.penalty)
-
-    def _unaided(self, attempts: range, cores_free: Event | None) -> list[SearchResult]:
-        run = partial(self.search.run, self.goal, 0.15 * self.problem.work)
+    def _unaided(self, attempts: range, cores_free: Event | None = None) -> list[SearchResult]:
+        run = partial(self.search.run, self.goal, 0.15 * self.problem.work, pool=self.calibration.drafts)
         return side_by_side(lambda attempt: run(attempt=attempt), attempts, cores_free)
 
     def select(self, candidates: Sequence[Candidate], progress: Progress = silent) -> Selection:
@@ -91,9 +77,11 @@ class Selector:
         pool = [*proposed, *self.calibration.drafts]
         progress(STAGE, 0.0)
         run = partial(self.search.run, self.goal, 0.1 * problem.work)
-        tried = side_by_side(
-            lambda at: run(start=pick_as_proposed(problem, (usable, [])[at]), pool=pool, attempt=10 + at), (0, 1)
-        )
+        with ThreadPoolExecutor(1) as beside:
+            unaided = beside.submit(lambda: self.unaided or self._unaided(range(1)))
+            start = pick_as_proposed(problem, usable)
+            tried = side_by_side(lambda at: run(start=(start, [])[at], pool=pool, attempt=10 + at), (0, 1))
+        self.unaided = unaided.result()
         progress(STAGE, 0.4)
         # Each of the two best sets may now borrow the rules of all the others.
         tried = sorted(tried + self.unaided, key=lambda found: found.score)
@@ -111,7 +99,7 @@ class Selector:
 
         rules = _finished(problem, penalty, found.rules)
         progress(STAGE, 1.0)
-        return Selection(_named(problem, rules), why_low, self.calibration.fpr, penalty)
+        return Selection(_named(problem, rules), why_low, self.calibration.fpr, penalty.false_cost)
 
     def smaller_sets(self, selection: Selection) -> list[list[tuple[Test, ...]]]:
         """The selection cut down step by step, to show what each further condition buys."""
@@ -139,8 +127,7 @@ def _wants_margin(problem: Problem, found: SearchResult) -> bool:
     """Where conditions are to spare, many sets fit about equally, and chance would pick one that drift undoes."""
     has_numbers = any(feature.kind == "number" for feature in problem.training.features)
     is_by_row = len(problem.tally.classes) == len(problem.bins)
-    has_room = problem.allowance == np.inf and found.size <= FULL * problem.limits.max_conditions
-    return has_numbers and is_by_row and has_room and problem.preferences.forest is not None
+    return has_numbers and is_by_row and found.size <= FULL * problem.limits.max_conditions
 
 
 def select_as_proposed(problem: Problem, candidates: Sequence[Candidate]) -> Selection:
@@ -158,11 +145,8 @@ def nearest_miss(problem: Problem) -> tuple[Test, ...] | None:
 def _finished(problem: Problem, penalty: Penalty, rules: list[Draft]) -> list[Draft]:
     if penalty.blends:
         rules = [without_idle_tests(problem.tally, rule) for rule in rules]
-    tally = ErrorCounter(problem.training.beside(problem.nudged(penalty))) if penalty.nudges else problem.tally
     tests = [rule.tests for rule in rules]
-    tests = place_thresholds(tests, tally, penalty.false_cost, problem.allowance, wary=penalty.blends)
-    if penalty.nudges:  # those rows leave no gaps
-        tests = round_thresholds(tests, problem.tally)
+    tests = place_thresholds(tests, problem.tally, penalty.false_cost, problem.allowance, wary=penalty.blends)
     rules = add_context(problem, [replace(rule, tests=own) for rule, own in zip(rules, tests, strict=True)])
     rules = add_behaviour(problem, without_idle_rules(problem.tally, rules))
     return [for_reading(problem, rule) for rule in rules]

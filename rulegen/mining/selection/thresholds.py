@@ -1,7 +1,6 @@
 """Places each bound on the exact values: a round number in the middle of its safe gap."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 
@@ -12,9 +11,6 @@ from rulegen.mining.selection.tally import ErrorCounter, Tests
 
 WARY_REACH = (0.01, 0.1)  # beyond the last attack, as shares of its value
 WARY_LOSS = 0.002  # of a rule's attacks, for the sake of a round number
-NEARBY = 0.25  # as a share of the bound
-
-Gap = tuple[float, float]  # from the last value that a bound lets in to the first that it keeps out
 
 
 def place_thresholds(
@@ -24,29 +20,16 @@ def place_thresholds(
 
     A `wary` bound was drawn in close to its attacks on purpose, and is only rounded.
     """
-
-    def gap_for(line: _Line, false_hits: float) -> Gap | None:
-        return line.gap_at_bound() if wary else line.best_gap(false_cost, max_false - false_hits)
-
-    return _moved(rules, tally, gap_for)
-
-
-def round_thresholds(rules: list[Tests], tally: ErrorCounter) -> list[Tests]:
-    """Moves each bound to a round number nearby, if that changes no verdict."""
-    return _moved(rules, tally, lambda line, _: line.gap_nearby())
-
-
-def _moved(rules: list[Tests], tally: ErrorCounter, gap_for: Callable[["_Line", float], Gap | None]) -> list[Tests]:
-    """`gap_for` is also given the false hits of the other rules."""
     rules = list(rules)
     for rule in range(len(rules)):
         others = tally.any_hit(rules[:rule] + rules[rule + 1 :])
-        false_hits = tally.errors(others)[1]
+        room = max_false - tally.errors(others)[1]
         for at, test in enumerate(rules[rule]):
             if isinstance(test, Bound):
                 rest = rules[rule][:at] + rules[rule][at + 1 :]
                 line = _Line(test, rest, others, tally)
-                rules[rule] = (*rest[:at], replace(test, threshold=line.rounded(gap_for(line, false_hits))), *rest[at:])
+                gap = line.gap_at_bound() if wary else line.best_gap(false_cost, room)
+                rules[rule] = (*rest[:at], replace(test, threshold=line.rounded(gap)), *rest[at:])
     return rules
 
 
@@ -67,7 +50,7 @@ class _Line:
         self.new_attacks = np.bincount(self.step, self.attack_weights * ~others[cases])
         self.new_benign = np.bincount(self.step, tally.benign_weights[cases] * ~others[cases])
 
-    def best_gap(self, false_cost: float, room: float) -> Gap | None:
+    def best_gap(self, false_cost: float, room: float) -> tuple[float, float] | None:
         gains = np.cumsum(self.new_attacks - false_cost * self.new_benign)
         gains[np.cumsum(self.new_benign) > room + 1e-9] = -np.inf
         if not len(gains) or gains.max() == -np.inf:
@@ -75,9 +58,10 @@ class _Line:
         last = int(np.argmax(gains))
         return self._gap(last, self._next_benign(last)) or self.gap_at_bound()
 
-    def gap_at_bound(self) -> Gap | None:
+    def gap_at_bound(self) -> tuple[float, float] | None:
         """Around the last attack that the bound lets in: a few attacks short of it, or a little beyond it."""
-        last = self._count_inside(self.steps) - 1
+        bound = self.sign * self.test.threshold
+        last = int(np.searchsorted(self.steps, bound, side="left" if self.test.above else "right")) - 1
         attacks = np.sort(self.steps[self.step[(self.attack_weights > 0) & (self.step <= last)]])
         if not len(attacks) or attacks[-1] == -np.inf:
             return None
@@ -90,26 +74,17 @@ class _Line:
         short = max(attacks[-1 - int(WARY_LOSS * len(attacks))], 2 * inside - most)
         return short, min(reach, self._next_benign(last))
 
-    def gap_nearby(self) -> Gap | None:
-        deciding = np.concatenate([[-np.inf], self.steps[self.new_attacks + self.new_benign > 0], [np.inf]])
-        bound, inside = self.sign * self.test.threshold, self._count_inside(deciding)
-        reach = NEARBY * abs(bound)
-        return (max(deciding[inside - 1], bound - reach), min(deciding[inside], bound + reach)) if reach else None
-
-    def rounded(self, gap: Gap | None) -> float:
+    def rounded(self, gap: tuple[float, float] | None) -> float:
         if gap is None:
             return self.test.threshold
         low, high = sorted(self.sign * end for end in gap)
         return round_among(low, high, self.present)
 
-    def _count_inside(self, steps: np.ndarray) -> int:
-        return int(np.searchsorted(steps, self.sign * self.test.threshold, "left" if self.test.above else "right"))
-
     def _next_benign(self, last: int) -> float:
         beyond = np.flatnonzero(self.new_benign[last + 1 :])
         return self.steps[last + 1 + beyond[0]] if len(beyond) else np.inf
 
-    def _gap(self, last: int, outside: float) -> Gap | None:
+    def _gap(self, last: int, outside: float) -> tuple[float, float] | None:
         # Attacks that other rules catch too still show how far this kind of attack reaches.
         own = np.argmax(np.bincount(self.classes, self.attack_weights * (self.step <= last)))
         within = (self.classes == own) & (self.steps[self.step] < outside)

@@ -9,7 +9,7 @@ from rulegen.mining.selection.anneal import Goal
 from rulegen.mining.selection.histograms import EXCLUSION_TOLL, NEGATION_TOLL
 from rulegen.mining.selection.sample import MAX_BINS, choose_bins
 from rulegen.mining.selection.search import Search
-from rulegen.mining.selection.thresholds import place_thresholds, round_between, round_thresholds
+from rulegen.mining.selection.thresholds import place_thresholds, round_between
 from tests.mining.selection.planted import problem_of, training_set
 
 
@@ -102,14 +102,3 @@ def test_a_wary_threshold_stays_near_its_attacks(attacks, bound, expected):
     training = training_set(column[:, None], np.arange(len(column)) < len(attacks))
     ((placed,),) = place_thresholds([(bound,)], problem_of(training).tally, 100.0, np.inf, wary=True)
     assert placed.threshold == expected
-
-
-@pytest.mark.parametrize("above", [False, True])
-@pytest.mark.parametrize(
-    ("low", "bound", "high", "expected"),
-    [(3, 1641.7, 90_000, 1500), (1640, 1641.7, 1660, 1650), (1641.5, 1641.7, 1641.9, 1641.7), (0, 0, 1, 0)],
-)
-def test_a_threshold_is_rounded_nearby_and_changes_no_verdict(above, low, bound, high, expected):
-    training = training_set(np.array([[low], [high]]), [not above, above])
-    ((rounded,),) = round_thresholds([(Bound(0, above, bound),)], problem_of(training).tally)
-    assert rounded.threshold == expected

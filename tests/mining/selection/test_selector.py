@@ -164,41 +164,8 @@ def test_of_two_fields_that_fit_equally_the_one_with_a_margin_wins(wide):
     values = random.uniform(90, 100, (4000, 2))
     values[attack] += 11
     values[attack, wide] *= 1000
-    (rule,) = guided(training_set(values, attack)).rules
+    (rule,) = select(training_set(values, attack)).rules
     assert [test.feature for test in rule.tests] == [wide]
-
-
-def guided(training, **limits):
-    return Selector(problem_of(training, **limits).guided_by(train_forest(training, 0))).select([])
-
-
-def test_spare_conditions_buy_a_rule_that_survives_drift():
-    """One test fits by a hair. Two others do with room to spare, and the forest uses all three."""
-    random = np.random.default_rng(0)
-    signs = random.random((4000, 2)) < 0.5
-    attack = signs.all(axis=1)
-    values = np.column_stack(
-        [random.uniform(90, 100, 4000) + 11 * attack, 1e6**signs * random.uniform(1, 2, (4000, 2))]
-    )
-    training = training_set(values, attack)
-    assert hits(select(training), 1.2 * values).all()
-    assert np.array_equal(hits(guided(training), 1.2 * values), attack)
-
-
-def test_a_margin_does_not_crowd_out_small_kinds_of_attack():
-    random = np.random.default_rng(0)
-    attack = np.arange(8000) >= 4000
-    values = np.exp(random.random((8000, 14)) + 1.1 * attack[:, None] * (np.arange(14) < 8))
-    small = np.arange(72)
-    values[small, 8 + small % 6], attack[small] = 3, True
-    assert (hits(guided(training_set(values, attack), max_conditions=10), values) != attack).sum() < 12
-
-
-def test_a_margin_adds_nothing_to_exact_rules():
-    values = np.exp(np.random.default_rng(2).normal(size=(20_000, 4)))
-    attack = (values[:, 0] > 3) & (values[:, 1] > 1) | (values[:, 2] > 8)
-    rules = guided(training_set(values, attack)).rules
-    assert [[round(test.threshold, 1) for test in rule.tests] for rule in rules] == [[3, 1], [8]]
 
 
 def test_a_list_of_all_values_is_written_as_unset():
@@ -220,7 +187,7 @@ def test_fields_that_the_forest_hardly_uses_fit_fewer_accidents():
 
     noisy = replace(training, classes=training.classes ^ (random.random(900) < 0.02))
     problem = problem_of(noisy, max_conditions=30)
-    assert 2 * accidents(problem.guided_by(train_forest(noisy, 0))) < accidents(problem)
+    assert 2 * accidents(problem.guided_by(train_forest(noisy, 0).importances)) < accidents(problem)
 
 
 @pytest.mark.parametrize("port", [80, 6667])
