@@ -22,6 +22,7 @@ STEP = 2.5
 FIRST_RUNG, LAST_RUNG = 0.01, 2.5
 FAR = 3.0  # so many times over the target, a rung is skipped
 HELPS = 0.8  # a rung must cut false hits to this share to be worth what it costs
+MOST = 0.75  # of a class
 WORK_SHARE = 0.03  # for one fold on one rung
 
 
@@ -30,6 +31,7 @@ class Calibration:
     penalty: Penalty
     fpr: float | None  # cross-validated, on the nearest rung
     drafts: list[Draft]  # the folds' rules, as material for the final search
+    fpr_needed: dict[int, float]  # by class, the lowest rate at which a rung caught most of it
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class _Rung:
     def false_hits(self) -> float:
         return self.caught[BENIGN]
 
+    @property
+    def attacks(self) -> float:
+        return self.caught[1:].sum()
+
 
 def folds_of(problem: Problem) -> np.ndarray | None:
     """Each case's fold. None if there is no budget to keep, or too few cases."""
@@ -53,17 +59,22 @@ def folds_of(problem: Problem) -> np.ndarray | None:
 
 def calibrate(problem: Problem, cores_free: Event | None = None) -> Calibration:
     if (fold_of_case := folds_of(problem)) is None:
-        return Calibration(Penalty(), None, [])
-    target = problem.measurable_allowance
-    rungs = _climb(problem, [_Fold(problem, fold_of_case == fold) for fold in range(FOLDS)], target, cores_free)
-    fewest = min(rung.false_hits for rung in rungs)
-    if fewest <= target:
-        rung, penalty = rungs[-1], _eased(rungs, target)
-    else:
-        # The false hits that are left are label noise, so a penalty that spared none of them is undone.
-        rung = next(rung for rung in rungs if HELPS * rung.false_hits <= fewest)
-        penalty = rung.penalty
-    return Calibration(penalty, rung.false_hits / problem.tally.class_totals[BENIGN], rung.drafts)
+        return Calibration(Penalty(), None, [], {})
+    folds = [_Fold(problem, fold_of_case == fold) for fold in range(FOLDS)]
+
+    def held_out(penalty: Penalty) -> _Rung:
+        hit = np.logical_or.reduce(side_by_side(partial(_Fold.held_out_hits, penalty=penalty), folds, cores_free))
+        return _Rung(penalty, problem.tally.by_class(hit), [rule for fold in folds for rule in fold.rules])
+
+    rungs, too_dear = _climb(problem, held_out)
+    rung, penalty = _settle(rungs, too_dear, problem.measurable_allowance)
+    totals = problem.tally.class_totals
+    needed = {
+        attack: each.false_hits / totals[BENIGN]
+        for each in sorted(rungs + too_dear, key=lambda each: -each.false_hits)
+        for attack in np.flatnonzero(each.caught > MOST * totals).tolist()
+    }
+    return Calibration(penalty, rung.false_hits / totals[BENIGN], rung.drafts, needed)
 
 
 class _Fold:
@@ -88,49 +99,59 @@ class _Fold:
         return self.whole.tally.any_hit([rule.tests for rule in add_context(problem, rules)]) & self.held_out
 
 
-def _climb(problem: Problem, folds: list[_Fold], target: float, cores_free: Event | None) -> list[_Rung]:
-    """Ever higher penalties, until the held-out false hits meet the target or more would cost too much."""
-    totals = problem.tally.class_totals
-    whole_budget = totals[1:].sum() / problem.measurable_allowance
+def _climb(problem: Problem, held_out: Callable[[Penalty], _Rung]) -> tuple[list[_Rung], list[_Rung]]:
+    """Ever higher penalties, until the false hits meet the target. Those that cost too much are returned apart."""
+    totals, target = problem.tally.class_totals, problem.measurable_allowance
+    near_enough = target + np.sqrt(target * problem.benign_weight)
+    whole_budget = totals[1:].sum() / target
     cost = max(FIRST_RUNG * whole_budget, STEP)
     plain = [Penalty(), Penalty(cost)]  # where dearer false hits are enough, rules need no further tests
     rungs: list[_Rung] = []
+    too_dear: list[_Rung] = []
     while cost <= max(LAST_RUNG * whole_budget, STEP**4):
         climbing = not plain
-        penalty = Penalty(cost, blends=problem.limits.max_tests > 1) if climbing else plain.pop(0)
-        hit = np.logical_or.reduce(side_by_side(partial(_Fold.held_out_hits, penalty=penalty), folds, cores_free))
-        rung = _Rung(penalty, problem.tally.by_class(hit), [rule for fold in folds for rule in fold.rules])
-        if rungs and _too_dear(rungs[-1], rung, totals, target, problem.benign_weight):
-            break
-        rungs.append(rung)
-        if rung.false_hits <= target:
-            break
-        if rung.false_hits > FAR * target and len(rungs) > 1:
+        rung = held_out(Penalty(cost, blends=problem.limits.max_tests > 1) if climbing else plain.pop(0))
+        is_near = bool(rungs) and rungs[-1].false_hits <= near_enough
+        if rungs and _loses_attacks(rungs[-1], rung, totals) and (is_near or not _helps(rungs[-1], rung)):
+            too_dear.append(rung)
+            if is_near or len(too_dear) == 2:  # one rung may fail to help by bad luck
+                break
+        else:
+            rungs, too_dear = [*rungs, rung], []
+            if rung.false_hits <= target:
+                break
+        if rung.false_hits > FAR * target and len(rungs + too_dear) > 1:
             cost *= STEP
         if climbing:
             cost *= STEP
-    return rungs
+    return rungs, too_dear
 
 
-def _too_dear(before: _Rung, after: _Rung, totals: np.ndarray, target: float, benign_weight: float) -> bool:
+def _loses_attacks(before: _Rung, after: _Rung, totals: np.ndarray) -> bool:
     lost_class = (before.caught >= FAIR_RECALL * totals) & (after.caught < 0.5 * before.caught) & (totals > 100)
-    if after.caught[1:].sum() >= 0.93 * before.caught[1:].sum() and not lost_class[1:].any():
-        return False
-    near_enough = before.false_hits <= target + np.sqrt(target * benign_weight)
-    return near_enough or after.false_hits > HELPS * before.false_hits
+    return after.attacks < 0.93 * before.attacks or bool(lost_class[1:].any())
 
 
-def _eased(rungs: list[_Rung], target: float) -> Penalty:
-    """The last rung, or up to half a step below it where that one left part of the budget unused."""
+def _helps(before: _Rung, after: _Rung) -> bool:
+    """Wrong labels look just like attacks, so their hits fall no faster than the attacks caught."""
+    return after.false_hits * before.attacks < HELPS * before.false_hits * after.attacks
+
+
+def _settle(rungs: list[_Rung], too_dear: list[_Rung], target: float) -> tuple[_Rung, Penalty]:
+    """The penalty to search with, and the rung that measured it most nearly."""
     last = rungs[-1]
-    if len(rungs) < 2 or not rungs[-2].penalty.blends:
-        return last.penalty
-    hits = max(last.false_hits, 0.5 * target)
-    spare = np.log(target / hits) / np.log(rungs[-2].false_hits / hits)
-    return Penalty(
-        last.penalty.false_cost / (last.penalty.false_cost / rungs[-2].penalty.false_cost) ** min(spare, 0.5),
-        blends=True,
-    )
+    if all(rung.false_hits > target for rung in [last, *(one for one in too_dear if _helps(last, one))]):
+        # The false hits that are left are label noise, so a penalty that spared none of them is undone.
+        fewest = min(rung.false_hits for rung in rungs)
+        last = next(rung for rung in rungs if HELPS * rung.false_hits <= fewest)
+    elif last.penalty.blends and len(tried := [rung for rung in rungs + too_dear if rung.penalty.blends]) > 1:
+        # One rung's count is much a matter of luck, so a power law through all of them says where the target lies.
+        costs = [rung.penalty.false_cost for rung in tried]
+        slope, level = np.polyfit(np.log(costs), np.log([max(rung.false_hits / target, 0.5) for rung in tried]), 1)
+        if slope < 0:
+            cost = np.exp(np.clip(-level / slope, *np.log([costs[0], last.penalty.false_cost])))
+            return last, Penalty(float(cost), blends=True)
+    return last, last.penalty
 
 
 # Runs searches side by side. Each has its own seed, so the answers are those of one thread.

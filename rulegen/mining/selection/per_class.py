@@ -85,7 +85,7 @@ def protect_classes(
         if _recalls(problem, champion)[attack] >= min(FAIR_RECALL, 2 * recalls[attack] + 0.1):
             champions[attack] = champion
             reasons[attack] = f"a rule for it does not fit in --max-conditions {problem.limits.max_conditions}"
-        elif penalty.blends:
+        elif penalty.false_cost > 1:
             reasons[attack] = "no short rule tells most of it from benign events within the false-positive budget"
         else:
             reasons[attack] = "on these fields, no short rule tells most of it from benign events"

@@ -199,3 +199,13 @@ def test_a_well_known_port_alone_is_no_rule(port):
     selection = select(training, preferences=Preferences(load_schema("zeek-conn")))
     assert (len(selection.rules[0].tests) > 1) == (port == 80)
     assert hits(selection, training.values)[attack].all()
+
+
+def test_a_class_lost_to_wrong_labels_is_blamed_on_the_budget_with_the_rate_it_needs():
+    values = np.random.default_rng(0).integers(0, 2, (8000, 2)).astype(float)
+    classes = values[:, 0].astype(int)
+    classes[np.flatnonzero(classes)[::100]] = 0
+    wrong = values[classes == 0, 0].mean()
+    reason = select(training_set(values, classes), max_fpr=0.001).why_low[1]
+    assert f"hit {wrong:.2%} of benign" in reason
+    assert "attacks labelled benign" in reason
