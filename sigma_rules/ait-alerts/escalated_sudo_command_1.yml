@@ -2,7 +2,7 @@ title: Escalated sudo command or Attacker change user - alert W-Aut-Uid
 id: e3e82ebd-d274-5e6c-be36-a0c0e4a8ed4b
 status: experimental
 description: Detects events with alert W-Aut-Uid, as learned from escalated_sudo_command and attacker_change_user events.
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: application
 detection:

@@ -2,7 +2,7 @@ title: Service scan or Wpscan - alert S-Flw-Nmp
 id: 9864bbf9-34fc-5906-b25a-d64e6540d7ae
 status: experimental
 description: Detects events with alert S-Flw-Nmp, as learned from service_scan and wpscan events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.discovery
   - attack.t1046
@@ -23,10 +23,7 @@ rulegen:
   also_catches:
     - wpscan
   nature: indicator
-  method: fism
-  proposed: alert = S-Flw-Nmp = 1 and alert = W-All-Evt = 1
-  changes:
-    - dropped alert = W-All-Evt = 1
+  method: search
   training_cases: 17
   checksum: 'aa8f787a'
   examples:

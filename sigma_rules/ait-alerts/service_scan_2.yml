@@ -2,7 +2,7 @@ title: Service scan - alert S-Smt-Rep
 id: b3b24450-7c80-546f-9d56-8c14a210979b
 status: experimental
 description: Detects events with alert S-Smt-Rep, as learned from service_scan events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.discovery
   - attack.t1046

@@ -1,8 +1,8 @@
-title: DDoS - at most 20 ACK packets, spread of payload sizes over 1,100 bytes, TCP
-id: 59072cb3-b76e-54e7-81b3-064c6f6affdf
+title: DDoS - at most 20 ACK packets, variance of payload sizes over 1,200,000, TCP
+id: 9ca6c0d6-b7f9-5d01-96da-e492a16ab098
 status: experimental
-description: Detects TCP flows with at most 20 ACK packets and spread of the payload sizes above 1,100 bytes, as learned from DDoS events.
-date: 2027-01-04
+description: Detects TCP flows with at most 20 ACK packets and variance of the payload sizes above 1,200,000, as learned from DDoS events.
+date: 2027-01-05
 tags:
   - attack.impact
   - attack.t1498
@@ -13,12 +13,12 @@ detection:
   selection:
     Protocol: 6
     ACK_Flag_Count|lte: 20
-    Packet_Length_Std|gt: 1100
+    Packet_Length_Variance|gt: 1200000
   condition: selection
 fields:
   - Protocol
   - ACK_Flag_Count
-  - Packet_Length_Std
+  - Packet_Length_Variance
 falsepositives:
   - Benign events of the same shape (it hit none in training)
 level: medium
@@ -27,11 +27,11 @@ rulegen:
   nature: indicator
   method: search
   training_cases: 3504
-  checksum: 'aa773b0b'
+  checksum: 'ac765384'
   examples:
     must_hit:
-      - {Protocol: 6, ACK_Flag_Count: 20, Packet_Length_Std: 1101}
+      - {Protocol: 6, ACK_Flag_Count: 20, Packet_Length_Variance: 1200001}
     must_not_hit:
-      - {Protocol: 6, ACK_Flag_Count: 21, Packet_Length_Std: 1101}
-      - {Protocol: 6, ACK_Flag_Count: 20, Packet_Length_Std: 1100}
-      - {Protocol: 7, ACK_Flag_Count: 20, Packet_Length_Std: 1101}
+      - {Protocol: 6, ACK_Flag_Count: 21, Packet_Length_Variance: 1200001}
+      - {Protocol: 6, ACK_Flag_Count: 20, Packet_Length_Variance: 1200000}
+      - {Protocol: 7, ACK_Flag_Count: 20, Packet_Length_Variance: 1200001}

@@ -2,7 +2,7 @@ title: Portscan - over 50 distinct destination ports in 1h (base 1)
 id: 7a05e3da-4b52-5f36-96a2-b8ec96d4c90a
 status: experimental
 description: Selects events for the correlation in this file, and raises no alert of its own.
-date: 2027-01-04
+date: 2027-01-05
 name: base_7a05e3da4b52
 logsource:
   category: netflow
@@ -17,7 +17,7 @@ title: Portscan - over 50 distinct destination ports in 1h
 id: a2004e25-9931-5d00-bdeb-155f396e88dc
 status: experimental
 description: Detects one source and destination with more than 50 distinct destination ports in 1 hour, as learned from Portscan events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.discovery
   - attack.t1046

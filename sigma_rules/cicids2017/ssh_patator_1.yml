@@ -2,7 +2,7 @@ title: SSH-Patator - over 40 flows in 5m, port 22 (base 1)
 id: 21ca8aff-a6fa-51e4-ae1e-ae327b01eeed
 status: experimental
 description: Selects events for the correlation in this file, and raises no alert of its own.
-date: 2027-01-04
+date: 2027-01-05
 name: base_21ca8affa6fa
 logsource:
   category: netflow
@@ -17,7 +17,7 @@ title: SSH-Patator - over 40 flows in 5m, port 22
 id: f6b539bd-8d95-5f1f-bdcf-673bb61b8c1c
 status: experimental
 description: Detects one source and destination with more than 40 flows in 5 minutes, counting flows to port 22, as learned from SSH-Patator events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.credential-access
   - attack.t1110.001

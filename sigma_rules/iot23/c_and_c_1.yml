@@ -2,7 +2,7 @@ title: C&C - over 30 flows in 1h, service irc (base 1)
 id: b6d61bc4-27a1-51fd-a35b-1e8ec40c3ce5
 status: experimental
 description: Selects events for the correlation in this file, and raises no alert of its own.
-date: 2027-01-04
+date: 2027-01-05
 name: base_b6d61bc427a1
 logsource:
   product: zeek
@@ -17,7 +17,7 @@ title: C&C - over 30 flows in 1h, service irc
 id: 2415da86-dea1-5d78-b56a-960488d311ed
 status: experimental
 description: Detects one source and destination with more than 30 flows in 1 hour, counting flows with service irc, as learned from C&C events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.command-and-control
 correlation:

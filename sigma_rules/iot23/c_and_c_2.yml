@@ -2,7 +2,7 @@ title: C&C - port 6667, TCP
 id: 7dace361-341d-57fe-9006-f731f97cff08
 status: experimental
 description: Detects TCP flows to port 6667, as learned from C&C events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.command-and-control
 logsource:

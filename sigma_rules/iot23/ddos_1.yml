@@ -2,7 +2,7 @@ title: DDoS - over 500 flows in 5m, TCP (base 1)
 id: f5b772c9-3aac-509d-8ff5-516322107434
 status: experimental
 description: Selects events for the correlation in this file, and raises no alert of its own.
-date: 2027-01-04
+date: 2027-01-05
 name: base_f5b772c93aac
 logsource:
   product: zeek
@@ -17,7 +17,7 @@ title: DDoS - over 500 flows in 5m, TCP
 id: 28270816-6db5-50cf-8eb8-dfaf7273c1ef
 status: experimental
 description: Detects one source and destination with more than 500 flows in 5 minutes, counting TCP flows, as learned from DDoS events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.impact
   - attack.t1498

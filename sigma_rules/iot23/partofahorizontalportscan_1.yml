@@ -2,7 +2,7 @@ title: PartOfAHorizontalPortScan - port 63798, TCP
 id: a8003d62-dd9b-56bd-aab4-70de4d005b40
 status: experimental
 description: Detects TCP flows to port 63798, as learned from PartOfAHorizontalPortScan events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.discovery
   - attack.t1046

@@ -3,7 +3,7 @@ id: 132bc4bd-a236-5ceb-91b1-72820d1314ba
 status: experimental
 description: Detects a process opening lsass.exe with rights to read or write its memory and a call through dbgcore.DLL.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_access
   product: windows

@@ -3,7 +3,7 @@ id: 8cf54df4-071d-5661-914e-dc5e86423b5b
 status: experimental
 description: Detects bitsadmin.exe being run with the switch /transfer and a URL.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

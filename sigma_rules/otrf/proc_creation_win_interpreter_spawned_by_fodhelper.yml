@@ -3,7 +3,7 @@ id: 9efadc2d-8949-521c-bd43-b36c4723bb43
 status: experimental
 description: Detects fodhelper.exe starting an interpreter.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

@@ -3,7 +3,7 @@ id: f5d76feb-ff1b-52a9-ba24-99934470e05a
 status: experimental
 description: Detects mshta.exe being run with an inline script.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

@@ -3,7 +3,7 @@ id: 6a96c460-6ed9-583b-832f-5e808580f16d
 status: experimental
 description: Detects ntdsutil.exe being run with the command "ntds create full".
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

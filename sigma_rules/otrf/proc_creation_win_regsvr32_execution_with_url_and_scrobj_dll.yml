@@ -3,7 +3,7 @@ id: b48ae122-310c-55f3-9e85-ef725db6f920
 status: experimental
 description: Detects regsvr32.exe being run with a URL and the system file scrobj.dll.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

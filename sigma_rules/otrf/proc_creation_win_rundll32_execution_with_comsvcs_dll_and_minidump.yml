@@ -3,7 +3,7 @@ id: 0f4354bd-c685-5904-a40c-15b5494384b7
 status: experimental
 description: Detects rundll32.exe being run with the system file comsvcs.dll and the function MiniDump, by name or by number.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

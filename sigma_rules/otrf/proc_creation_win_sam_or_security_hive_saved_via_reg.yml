@@ -3,7 +3,7 @@ id: ce393ce6-a174-52a5-9ac3-60b22ab235c9
 status: experimental
 description: Detects reg.exe being run with the command "save" and the SAM or SECURITY hive.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

@@ -3,7 +3,7 @@ id: e5720bd6-1b5c-5c78-a5e8-0f089e2db749
 status: experimental
 description: Detects WMIC.exe being run with the switch /FORMAT and a URL.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   category: process_creation
   product: windows

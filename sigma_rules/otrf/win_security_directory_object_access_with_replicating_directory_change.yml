@@ -3,7 +3,7 @@ id: 5d37a82d-b896-5e82-966e-31175c81fcc2
 status: experimental
 description: Detects the event 'Directory object access' with the right 'Replicating Directory Changes' and AccessMask 0x100. It leaves out computers' own accounts.
 author: rulegen
-date: 2027-01-04
+date: 2027-01-05
 logsource:
   product: windows
   service: security

@@ -1,8 +1,8 @@
-title: DDoS or Injection - 108 to 180 server bytes, exactly 2 server packets, at least 2 client packets
-id: e2f38768-5562-5ed0-bfa7-de7ea86fba45
+title: DDoS - 52 to 150 server bytes, duration over 6.8 seconds, port 80 or 443, TCP
+id: ddfcc175-7062-5527-857c-29be69a1fa6c
 status: experimental
-description: Detects flows with 108 to 180 bytes sent by the server, exactly 2 packets sent by the server and at least 2 packets sent by the client, as learned from ddos and injection events.
-date: 2027-01-04
+description: Detects TCP flows to port 80 or 443 with 52 to 150 bytes sent by the server and duration above 6.8 seconds, as learned from ddos events.
+date: 2027-01-05
 tags:
   - attack.impact
   - attack.t1498
@@ -11,34 +11,35 @@ logsource:
   service: conn
 detection:
   selection:
-    dst_ip_bytes|gt: 107
-    dst_ip_bytes|lte: 180
-    dst_pkts|gt: 1
-    dst_pkts|lte: 2
-    src_pkts|gt: 1
+    proto: 'tcp'
+    dst_port:
+      - 80
+      - 443
+    dst_ip_bytes|gt: 51
+    dst_ip_bytes|lte: 150
+    duration|gt: 6.8
   condition: selection
 fields:
+  - proto
+  - dst_port
   - dst_ip_bytes
-  - dst_pkts
-  - src_pkts
+  - duration
 falsepositives:
-  - Benign events of the same shape (under 0.1% of its hits in training were labelled benign)
+  - Benign events of the same shape (it hit none in training)
 level: medium
 rulegen:
   class: ddos
-  also_catches:
-    - injection
   nature: indicator
   method: search
-  training_cases: 4602
-  checksum: '6d6a7bea'
+  training_cases: 3135
+  checksum: 'd1747e7a'
   examples:
     must_hit:
-      - {dst_ip_bytes: 108, dst_pkts: 2, src_pkts: 2}
-      - {dst_ip_bytes: 180, dst_pkts: 2, src_pkts: 2}
+      - {proto: 'tcp', dst_port: 80, dst_ip_bytes: 52, duration: 6.9}
+      - {proto: 'tcp', dst_port: 443, dst_ip_bytes: 150, duration: 6.9}
     must_not_hit:
-      - {dst_ip_bytes: 107, dst_pkts: 2, src_pkts: 2}
-      - {dst_ip_bytes: 181, dst_pkts: 2, src_pkts: 2}
-      - {dst_ip_bytes: 108, dst_pkts: 1, src_pkts: 2}
-      - {dst_ip_bytes: 108, dst_pkts: 3, src_pkts: 2}
-      - {dst_ip_bytes: 108, dst_pkts: 2, src_pkts: 1}
+      - {proto: 'tcp', dst_port: 80, dst_ip_bytes: 51, duration: 6.9}
+      - {proto: 'tcp', dst_port: 80, dst_ip_bytes: 151, duration: 6.9}
+      - {proto: 'tcp', dst_port: 80, dst_ip_bytes: 52, duration: 6.8}
+      - {proto: 'other', dst_port: 80, dst_ip_bytes: 52, duration: 6.9}
+      - {proto: 'tcp', dst_port: 444, dst_ip_bytes: 52, duration: 6.9}

@@ -1,28 +1,26 @@
-title: DoS or 2 other attacks - 39 to 45 server bytes, duration up to 8.7 ms, over 38 client bytes, TCP
-id: 76da9353-bc72-554e-85a5-a33530d7bc08
+title: DoS or Backdoor - 39 to 42 server bytes, duration up to 1.76 ms, at most 52 client bytes, +1 test
+id: 21465181-c0e8-56ab-82eb-77de072f9e6d
 status: experimental
-description: Detects TCP flows with 39 to 45 bytes sent by the server, duration of at most 8.7 ms and more than 38 bytes sent by the client, as learned from dos, backdoor and scanning events.
-date: 2027-01-04
+description: Detects flows with 39 to 42 bytes sent by the server, duration of at most 1.76 ms, at most 52 bytes sent by the client and at least 1 packet sent by the client, as learned from dos and backdoor events.
+date: 2027-01-05
 tags:
   - attack.impact
-  - attack.reconnaissance
-  - attack.t1595
 logsource:
   product: zeek
   service: conn
 detection:
   selection:
-    proto: 'tcp'
     dst_ip_bytes|gt: 38
-    dst_ip_bytes|lte: 45
-    duration|lte: 0.0087
-    src_ip_bytes|gt: 38
+    dst_ip_bytes|lte: 42
+    duration|lte: 0.00176
+    src_ip_bytes|lte: 52
+    src_pkts|gt: 0
   condition: selection
 fields:
-  - proto
   - dst_ip_bytes
   - duration
   - src_ip_bytes
+  - src_pkts
 falsepositives:
   - Benign events of the same shape (it hit none in training)
 level: medium
@@ -30,18 +28,17 @@ rulegen:
   class: dos
   also_catches:
     - backdoor
-    - scanning
   nature: indicator
   method: search
-  training_cases: 10298
-  checksum: '407ba821'
+  training_cases: 7113
+  checksum: 'f0401001'
   examples:
     must_hit:
-      - {proto: 'tcp', dst_ip_bytes: 39, duration: 0.0087, src_ip_bytes: 39}
-      - {proto: 'tcp', dst_ip_bytes: 45, duration: 0.0087, src_ip_bytes: 39}
+      - {dst_ip_bytes: 39, duration: 0.00176, src_ip_bytes: 52, src_pkts: 1}
+      - {dst_ip_bytes: 42, duration: 0.00176, src_ip_bytes: 52, src_pkts: 1}
     must_not_hit:
-      - {proto: 'tcp', dst_ip_bytes: 38, duration: 0.0087, src_ip_bytes: 39}
-      - {proto: 'tcp', dst_ip_bytes: 46, duration: 0.0087, src_ip_bytes: 39}
-      - {proto: 'tcp', dst_ip_bytes: 39, duration: 0.0088, src_ip_bytes: 39}
-      - {proto: 'tcp', dst_ip_bytes: 39, duration: 0.0087, src_ip_bytes: 38}
-      - {proto: 'other', dst_ip_bytes: 39, duration: 0.0087, src_ip_bytes: 39}
+      - {dst_ip_bytes: 38, duration: 0.00176, src_ip_bytes: 52, src_pkts: 1}
+      - {dst_ip_bytes: 43, duration: 0.00176, src_ip_bytes: 52, src_pkts: 1}
+      - {dst_ip_bytes: 39, duration: 0.00177, src_ip_bytes: 52, src_pkts: 1}
+      - {dst_ip_bytes: 39, duration: 0.00176, src_ip_bytes: 53, src_pkts: 1}
+      - {dst_ip_bytes: 39, duration: 0.00176, src_ip_bytes: 52, src_pkts: 0}

@@ -1,8 +1,8 @@
-title: Password - service ftp, port 21, TCP
-id: 3392e62b-6560-50bb-b8f2-e8d2f539666c
+title: Password - service ftp, TCP
+id: 6520fd1c-66e1-530e-8804-94c2f603db18
 status: experimental
-description: Detects TCP flows to port 21 with service ftp, as learned from password events.
-date: 2027-01-04
+description: Detects TCP flows with service ftp, as learned from password events.
+date: 2027-01-05
 logsource:
   product: zeek
   service: conn
@@ -10,12 +10,10 @@ detection:
   selection:
     proto: 'tcp'
     service: 'ftp'
-    dst_port: 21
   condition: selection
 fields:
   - proto
   - service
-  - dst_port
 falsepositives:
   - Benign events of the same shape (it hit none in training)
 level: medium
@@ -24,11 +22,10 @@ rulegen:
   nature: indicator
   method: search
   training_cases: 751
-  checksum: '205fd78a'
+  checksum: 'abb2ca81'
   examples:
     must_hit:
-      - {proto: 'tcp', service: 'ftp', dst_port: 21}
+      - {proto: 'tcp', service: 'ftp'}
     must_not_hit:
-      - {proto: 'other', service: 'ftp', dst_port: 21}
-      - {proto: 'tcp', service: 'other', dst_port: 21}
-      - {proto: 'tcp', service: 'ftp', dst_port: 22}
+      - {proto: 'other', service: 'ftp'}
+      - {proto: 'tcp', service: 'other'}

@@ -2,7 +2,7 @@ title: Scanning - at most 42 server bytes, 44 to 45 client bytes, TCP
 id: 3c338ca0-ac40-57c3-9535-607f99bc05da
 status: experimental
 description: Detects TCP flows with at most 42 bytes sent by the server and 44 to 45 bytes sent by the client, as learned from scanning events.
-date: 2027-01-04
+date: 2027-01-05
 tags:
   - attack.reconnaissance
   - attack.t1595

@@ -1,22 +1,22 @@
-title: XSS - over 580 server bytes, duration over 4.05 seconds, over 1,400 client bytes, +2 tests
-id: 10481918-aeda-5f8a-9c90-d462dc3c1829
+title: XSS - duration over 4.5 seconds, over 1,350 client bytes, at most 16 client packets, +2 tests
+id: afc17264-61bb-57a8-a695-8f77f48c03b4
 status: experimental
-description: Detects flows to port 80 with more than 580 bytes sent by the server, duration above 4.05 seconds, more than 1,400 bytes sent by the client and at most 14 packets sent by the client, as learned from xss events.
-date: 2027-01-04
+description: Detects flows to port 80 with service http, duration above 4.5 seconds, more than 1,350 bytes sent by the client and at most 16 packets sent by the client, as learned from xss events.
+date: 2027-01-05
 logsource:
   product: zeek
   service: conn
 detection:
   selection:
+    service: 'http'
     dst_port: 80
-    dst_ip_bytes|gt: 580
-    duration|gt: 4.05
-    src_ip_bytes|gt: 1400
-    src_pkts|lte: 14
+    duration|gt: 4.5
+    src_ip_bytes|gt: 1350
+    src_pkts|lte: 16
   condition: selection
 fields:
+  - service
   - dst_port
-  - dst_ip_bytes
   - duration
   - src_ip_bytes
   - src_pkts
@@ -27,14 +27,14 @@ rulegen:
   class: xss
   nature: indicator
   method: search
-  training_cases: 2548
-  checksum: 'c6426b7e'
+  training_cases: 2604
+  checksum: '1c75c5aa'
   examples:
     must_hit:
-      - {dst_port: 80, dst_ip_bytes: 581, duration: 4.06, src_ip_bytes: 1401, src_pkts: 14}
+      - {service: 'http', dst_port: 80, duration: 4.6, src_ip_bytes: 1351, src_pkts: 16}
     must_not_hit:
-      - {dst_port: 80, dst_ip_bytes: 580, duration: 4.06, src_ip_bytes: 1401, src_pkts: 14}
-      - {dst_port: 80, dst_ip_bytes: 581, duration: 4.05, src_ip_bytes: 1401, src_pkts: 14}
-      - {dst_port: 80, dst_ip_bytes: 581, duration: 4.06, src_ip_bytes: 1400, src_pkts: 14}
-      - {dst_port: 80, dst_ip_bytes: 581, duration: 4.06, src_ip_bytes: 1401, src_pkts: 15}
-      - {dst_port: 81, dst_ip_bytes: 581, duration: 4.06, src_ip_bytes: 1401, src_pkts: 14}
+      - {service: 'http', dst_port: 80, duration: 4.5, src_ip_bytes: 1351, src_pkts: 16}
+      - {service: 'http', dst_port: 80, duration: 4.6, src_ip_bytes: 1350, src_pkts: 16}
+      - {service: 'http', dst_port: 80, duration: 4.6, src_ip_bytes: 1351, src_pkts: 17}
+      - {service: 'other', dst_port: 80, duration: 4.6, src_ip_bytes: 1351, src_pkts: 16}
+      - {service: 'http', dst_port: 81, duration: 4.6, src_ip_bytes: 1351, src_pkts: 16}
