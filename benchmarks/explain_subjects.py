@@ -17,7 +17,7 @@ from rulegen.mining.forest import TrainedForest, train_forest
 from rulegen.mining.training import TrainingSet
 from rulegen.packets.detector_inputs import InputExtractor
 from rulegen.watching.alerts import FEATURES, input_groups
-from rulegen.watching.model import learn_baseline
+from rulegen.watching.model import train_model
 from rulegen.watching.training import read_training
 
 ALERTS = 200
@@ -73,11 +73,11 @@ def forest_subject(task: str) -> Subject:
 def kitnet_subject() -> Subject:
     """Trained on mirai-benign. Scores are shares of the alerts' median, as KitNET's have no scale of their own."""
     random, benign = np.random.default_rng(0), read_training(DATA / "packets" / "mirai-benign.tsv.gz")
-    baseline = learn_baseline(benign.benign, benign.usual)
-    kitnet, alerts = baseline.detector.function, []
+    model = train_model(benign.benign, benign.usual)
+    kitnet, alerts = model.detector.function, []
     for name in ("mirai-arp-scan.pcap.gz", "synflood-3.pcap.gz", "synflood-4.pcap.gz", "synscan.pcapng"):
         rows = InputExtractor().update(read_training(DATA / "packets" / name).benign).astype(float)
-        alerts.append(random.choice(rows[kitnet(rows) > baseline.lone_threshold], ALERTS // 4, replace=False))
+        alerts.append(random.choice(rows[kitnet(rows) > model.lone_threshold], ALERTS // 4, replace=False))
     in_turn = np.stack(alerts, axis=1).reshape(-1, len(FEATURES))
     scale = np.median(kitnet(in_turn))
     unseen = random.choice(InputExtractor().update(benign.benign)[-5000:], UNSEEN_ROWS, replace=False).astype(float)
@@ -85,7 +85,7 @@ def kitnet_subject() -> Subject:
     def score(rows: np.ndarray) -> np.ndarray:
         return kitnet(rows) / scale
 
-    return Subject("KitNET", score, score, FEATURES, input_groups(), baseline.reference.astype(float), unseen, in_turn)
+    return Subject("KitNET", score, score, FEATURES, input_groups(), model.reference.astype(float), unseen, in_turn)
 
 
 def planted_subject(seed: int) -> tuple[Subject, set[str]]:
