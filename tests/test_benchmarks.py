@@ -6,7 +6,6 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_every_benchmark_loads():
-    """In a process of its own, as some of them limit the threads on loading."""
     modules = [f"benchmarks.{path.stem}" for path in sorted((ROOT / "benchmarks").glob("*.py"))]
     assert "benchmarks.__main__" in modules
     done = subprocess.run([sys.executable, "-c", "import " + ", ".join(modules)], cwd=ROOT, capture_output=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rulegen.core.wording import rate
 from rulegen.data.labels.cases import BENIGN
 from rulegen.mining.candidates import MAX_TESTS
 from rulegen.mining.selection.problem import PRICE, Penalty, Problem
@@ -64,7 +65,12 @@ def separate_classes(
 
 
 def protect_classes(
-    problem: Problem, penalty: Penalty, found: SearchResult, pool: list[Draft], for_each: ForEach
+    problem: Problem,
+    penalty: Penalty,
+    found: SearchResult,
+    pool: list[Draft],
+    fpr_needed: dict[int, float],
+    for_each: ForEach,
 ) -> tuple[SearchResult, dict[int, str]]:
     """Makes room for each neglected class that has a good rule. Returns why the rest stay under half caught."""
     tally = problem.tally
@@ -92,7 +98,16 @@ def protect_classes(
     if champions:
         found = _with_champions(problem, penalty, found, champions, pool)
         recalls = _recalls(problem, found)
-    return found, {attack: reasons[attack] for attack in reasons if recalls[attack] < FAIR_RECALL}
+    low = {attack: reasons[attack] for attack in reasons if recalls[attack] < FAIR_RECALL}
+    if lost := {attack: fpr_needed[attack] for attack in low if fpr_needed.get(attack, 0) > problem.limits.max_fpr}:
+        # A few attacks labelled benign can cost most of the recall, and only the user can tell which they are.
+        rates = " to ".join(dict.fromkeys([rate(min(lost.values())), rate(max(lost.values()))]))
+        low |= dict.fromkeys(
+            lost,
+            f"rules that catch most of it hit {rates} of benign training rows. "
+            "Learn with a higher --max-fpr and read the false hits, as they may be attacks labelled benign",
+        )
+    return found, low
 
 
 def _with_champions(

@@ -1,6 +1,6 @@
 """Builds one rule set from candidates and its own search."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.core.progress import Progress, silent
-from rulegen.core.wording import rate
 from rulegen.jit import entry_point
 from rulegen.mining.candidates import Candidate, Test, is_absence, size
 from rulegen.mining.selection.bitsets import ONE, bit_count, lowest_bit
@@ -95,12 +94,13 @@ class Selector:
         with ThreadPoolExecutor(2) as threads:
             found = separate_classes(problem, self.penalty, found, pool, 0.2 * problem.work, threads.map)
             penalty, found = self._within_allowance(self.penalty, found, pool)
-            protected, why_low = protect_classes(problem, penalty, found, pool, threads.map)
+            protected, why_low = protect_classes(
+                problem, penalty, found, pool, self.calibration.fpr_needed, threads.map
+            )
         penalty, found = self._within_allowance(penalty, protected, pool)
 
         rules = _finished(problem, penalty, found.rules)
         progress(STAGE, 1.0)
-        why_low |= self._lost_to_budget(why_low)
         return Selection(_named(problem, rules), why_low, self.calibration.fpr, penalty.false_cost)
 
     def smaller_sets(self, selection: Selection) -> list[list[tuple[Test, ...]]]:
@@ -112,19 +112,6 @@ class Selector:
             found = self.search.run(goal, 0.003 * self.problem.work, start=found.rules, heat=COLD)
             sets.append(found.tests)
         return sets[::-1]
-
-    def _lost_to_budget(self, low: Iterable[int]) -> dict[int, str]:
-        """A few attacks labelled benign can cost most of the recall, and only the user can tell which they are."""
-        needed = self.calibration.fpr_needed
-        lost = {attack: needed[attack] for attack in low if needed.get(attack, 0) > self.problem.limits.max_fpr}
-        if not lost:
-            return {}
-        rates = " to ".join(dict.fromkeys(rate(end(lost.values())) for end in (min, max)))
-        return dict.fromkeys(
-            lost,
-            f"rules that catch most of it hit {rates} of benign training rows. "
-            "Learn with a higher --max-fpr and read the false hits, as they may be attacks labelled benign",
-        )
 
     def _within_allowance(
         self, penalty: Penalty, found: SearchResult, pool: list[Draft]
